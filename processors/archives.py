@@ -8,7 +8,7 @@ from itertools import chain
 
 from headrace_sdk import Blobs, Fail
 from processors import filetypes
-from processors.config.notice import Unzip
+from processors.config.filing import Unzip
 from processors.filenames import base_name, safe_name
 from processors.outputs import File, sha256_of
 

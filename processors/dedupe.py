@@ -6,7 +6,8 @@ import regex
 
 from headrace_sdk import Fail, Step
 from processors import claims, database, outputs, placeholders
-from processors.config.notice import Dedupe, Parse
+from processors.config.filing import Dedupe
+from processors.config.notice import Parse
 from processors.config.values import section
 from processors.mail.notice import link_identity
 from processors.outputs import Claimed, Parsed

@@ -5,7 +5,7 @@ from collections import Counter
 
 from headrace_sdk import Fail, Halt, Step
 from processors import archives, claims, database, filenames, outputs, placeholders
-from processors.config.notice import Dedupe, Record, Store
+from processors.config.filing import Dedupe, Record, Store
 from processors.config.values import section
 from processors.outputs import Claimed, Fetched, File, LookedUp, Parsed, Stored
 from processors.placeholders import Fields

@@ -8,7 +8,7 @@ import httpx2
 
 from headrace_sdk import AuthError, Fail, Step
 from processors import placeholders, values, web
-from processors.config.notice import HttpLookup, Lookup, SqlLookup
+from processors.config.filing import HttpLookup, Lookup, SqlLookup
 from processors.placeholders import Fields
 from processors.redaction import excerpt, shown
 

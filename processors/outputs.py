@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from headrace_sdk import Fail, Step
 
@@ -15,11 +15,22 @@ class File(BaseModel):
     blob: dict[str, str]
 
 
+class PassedOver(BaseModel):
+    """A part, file or link that was not kept."""
+
+    name: str
+    type: str
+    why: str
+
+
 class Parsed(BaseModel):
     fields: dict[str, str | list[str]] = {}
     links: list[str] = []
     attachments: list[File] = []
+    passed_over: list[PassedOver] = []
     digest: str | None = None
+    date: AwareDatetime | None = None
+    """When the notification says that it was sent."""
 
 
 class Found(BaseModel):
@@ -43,6 +54,7 @@ class Claimed(BaseModel):
 
 class Fetched(BaseModel):
     documents: list[File] = []
+    passed_over: list[PassedOver] = []
     recording: dict[str, str] | None = None
     skipped: bool = False
     """A dry run with `fetch: none` left something unfetched."""

@@ -2,7 +2,7 @@
 
 from headrace_sdk import Fail, Halt, Retry, Step
 from processors import database, outputs, placeholders
-from processors.config.notice import Record
+from processors.config.filing import Record
 from processors.config.values import section
 from processors.lookups import Entry, ask
 from processors.outputs import Found, LookedUp, Parsed

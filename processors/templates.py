@@ -5,8 +5,10 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from processors.config.notice import Dedupe, Match, Parse, Record, Store
-from processors.config.portal import Browser, Fetch, Session
+from processors.config.filing import Dedupe, Record, Store
+from processors.config.login import Browser, Session
+from processors.config.notice import Match, Parse
+from processors.config.portal import Fetch
 from processors.config.values import Section
 
 

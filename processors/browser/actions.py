@@ -8,7 +8,8 @@ from headrace_sdk import Fail, Halt, Retry, Step
 from processors import placeholders, redaction, values
 from processors.browser.driver import Driver, Missing
 from processors.browser.passes import Pass
-from processors.config.portal import Action, Browser, Fetch
+from processors.config.login import Action, Browser
+from processors.config.portal import Fetch
 from processors.fetch import answers
 from processors.fetch.answers import MAX_FOLLOWED, Answer
 from processors.fetch.links import Get, answer_once, document

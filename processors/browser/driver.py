@@ -11,7 +11,8 @@ from playwright.async_api import Error, Locator, Page
 from headrace_sdk import Retry
 from processors import filetypes
 from processors.browser.window import Window
-from processors.config.portal import Browser, Fetch
+from processors.config.login import Browser
+from processors.config.portal import Fetch
 from processors.fetch import answers
 from processors.fetch.answers import Answer
 from processors.fetch.client import Client, check_size

@@ -4,8 +4,9 @@ from headrace_sdk import Fail, Step
 from processors import outputs
 from processors.browser.passes import Pass, passes
 from processors.browser.program import what_is_missing
+from processors.config.login import Browser
 from processors.config.notice import Parse
-from processors.config.portal import Browser, Fetch
+from processors.config.portal import Fetch
 from processors.config.values import section
 from processors.fetch.accounts import Account
 from processors.fetch.answers import Answer

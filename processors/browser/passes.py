@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 
 from processors import placeholders
+from processors.config.login import Browser
 from processors.config.notice import Parse
-from processors.config.portal import Browser
 from processors.mail.notice import link_identity
 from processors.outputs import Parsed
 from processors.placeholders import Fields

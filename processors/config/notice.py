@@ -1,4 +1,4 @@
-"""The sections that say how to read a notice and where its documents go."""
+"""The sections that say which mail is a source's, and how to read it."""
 
 # Pydantic copies defaults, but ruff cannot see that these are its models.
 # ruff: noqa: RUF012
@@ -7,17 +7,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from headrace_sdk import Secret
 from processors.config.values import (
-    Choice,
-    Duration,
     Name,
     Pattern,
     Section,
-    Size,
     Text,
-    Url,
-    Value,
 )
 from processors.filetypes import FileType
 
@@ -33,6 +27,8 @@ class Match(Section):
     """Addresses, with `*` as a wildcard."""
     to: list[Text] = []
     subject: Pattern | None = None
+    authenticated: bool | None = None
+    """`true` requires a DMARC pass, and `false` takes any mail. By default a failure is refused."""
 
 
 class FieldRule(Section):
@@ -80,48 +76,3 @@ class Parse(Section):
     links: Links | None = None
     attachments: Attachments = Attachments()
     rules: list[NoticeRule] = []
-
-
-class HttpLookup(Section):
-    url: Url
-    headers: dict[str, Value] = {}
-    found: Text | None = None
-    """A dotted path into the JSON answer. Nothing there means that the record is missing."""
-    id: Text | None = None
-    restricted: Text | None = None
-
-
-class SqlLookup(Section):
-    url: Secret
-    query: Annotated[str, Field(min_length=1)]
-    params: list[Text] = ["{key}"]
-
-
-class Lookup(Choice):
-    verbs = {"http": (), "sql": ()}
-
-    http: HttpLookup | None = None
-    sql: SqlLookup | None = None
-
-
-class Record(Section):
-    key: Text
-    on_missing: Literal["create", "halt", "retry"] = "create"
-    lookup: Lookup | None = None
-
-
-class Dedupe(Section):
-    key: Annotated[list[Name], Field(min_length=1)] | None = None
-    """Field names, `links` or `attachments`. By default, a digest of the message's content."""
-    window: Duration | None = None
-
-
-class Unzip(Section):
-    max_files: Annotated[int, Field(ge=1, le=500)] = 200
-    max_size: Size = 500 * 2**20
-    """Of all the files in one archive, unpacked."""
-
-
-class Store(Section):
-    name: Text = "{name}"
-    unzip: Unzip | None = None

@@ -3,7 +3,8 @@
 import hashlib
 
 from processors import filenames
-from processors.config.notice import Parse, Record
+from processors.config.filing import Record
+from processors.config.notice import Parse
 from processors.config.values import section
 from processors.discovery.commented import Commented
 from processors.discovery.survey import Survey

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from headrace_sdk import Fail, Step
 from processors import values, web
-from processors.config.portal import LoginStep, Session
+from processors.config.login import LoginStep, Session
 from processors.fetch import answers
 from processors.fetch.answers import Answer
 from processors.fetch.client import Client

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from headrace_sdk import Retry, Step
 from processors import outputs, patterns, values
-from processors.config.portal import Fetch, Session
+from processors.config.login import Session
+from processors.config.portal import Fetch
 from processors.config.values import Totp, section
 from processors.fetch import answers
 from processors.fetch.accounts import Account

@@ -40,6 +40,13 @@ class DryRunOptions(BaseModel):
     )
 
 
+class ReplayOptions(BaseModel):
+    """What a replay is asked to do again."""
+
+    ignore_duplicates: bool = Field(False, description="Go on past a stored notification.")
+    refetch: bool = Field(False, description="Request each link again, whatever is saved of it.")
+
+
 class Dispatch(BaseModel):
     """One attempt of one step, as a sub-processor receives it."""
 
@@ -58,6 +65,7 @@ class Dispatch(BaseModel):
     storage_prefix: str
     timeout_seconds: float
     dry_run_options: DryRunOptions | None = Field(default=None, exclude_if=lambda v: v is None)
+    replay_options: ReplayOptions | None = Field(default=None, exclude_if=lambda v: v is None)
 
 
 class Report(BaseModel):

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from headrace_sdk.blobs import Blobs
 from headrace_sdk.errors import Fail, Retry
-from headrace_sdk.messages import Dispatch, DryRunOptions, Report
+from headrace_sdk.messages import Dispatch, DryRunOptions, ReplayOptions, Report
 from headrace_sdk.outputs import faults
 from headrace_sdk.resources import Resources
 from headrace_sdk.scrubbing import Scrubber
@@ -44,6 +44,7 @@ class Step:
         self.dry_run = dispatch.dry_run
         self.storage_prefix = dispatch.storage_prefix
         self.timeout_seconds = dispatch.timeout_seconds
+        self.replay_options = dispatch.replay_options or ReplayOptions.model_validate({})
         self._dry_run_options = dispatch.dry_run_options
         self._store = store
         self._secrets = secrets

@@ -5,7 +5,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from headrace_sdk import Fail
-from processors.config.portal import Browser
+from processors.config.login import Browser
 from processors.config.values import section
 from processors.worker import worker
 from tests.processors.pipeline import PLAIN, TEMPLATES

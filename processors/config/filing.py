@@ -1,0 +1,65 @@
+"""The sections that say where a notification's documents go."""
+
+# Pydantic copies defaults, but ruff cannot see that these are its models.
+# ruff: noqa: RUF012
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from headrace_sdk import Secret
+from processors.config.values import (
+    Choice,
+    Duration,
+    Name,
+    Section,
+    Size,
+    Text,
+    Url,
+    Value,
+)
+
+
+class HttpLookup(Section):
+    url: Url
+    headers: dict[str, Value] = {}
+    found: Text | None = None
+    """A dotted path into the JSON answer. Nothing there means that the record is missing."""
+    id: Text | None = None
+    restricted: Text | None = None
+
+
+class SqlLookup(Section):
+    url: Secret
+    query: Annotated[str, Field(min_length=1)]
+    params: list[Text] = ["{key}"]
+
+
+class Lookup(Choice):
+    verbs = {"http": (), "sql": ()}
+
+    http: HttpLookup | None = None
+    sql: SqlLookup | None = None
+
+
+class Record(Section):
+    key: Text
+    on_missing: Literal["create", "halt", "retry"] = "create"
+    lookup: Lookup | None = None
+
+
+class Dedupe(Section):
+    key: Annotated[list[Name], Field(min_length=1)] | None = None
+    """Field names, `links` or `attachments`. By default, a digest of the message's content."""
+    window: Duration | None = None
+
+
+class Unzip(Section):
+    max_files: Annotated[int, Field(ge=1, le=500)] = 200
+    max_size: Size = 500 * 2**20
+    """Of all the files in one archive, unpacked."""
+
+
+class Store(Section):
+    name: Text = "{name}"
+    unzip: Unzip | None = None
