@@ -60,6 +60,10 @@ class Dispatch(BaseModel):
     config: Json
     input: Json
     context: Json
+    producers: dict[str, str] = Field(
+        default_factory=dict,
+        description="For each key of `context`, the processor of the step that it is filed under.",
+    )
     lineage: Lineage
     dry_run: bool
     storage_prefix: str
