@@ -1,10 +1,18 @@
 """What users ask of the engine, whichever way it comes in."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
 
 from domain import values
 from domain.errors import Invalid
@@ -83,6 +91,18 @@ class Why(Request):
 class Replay(Why):
     from_: Literal["failed", "start"] = Field(default="failed", alias="from")
     version: Literal["pinned", "live"] = "pinned"
+    ignore_duplicates: StrictBool = Field(
+        default=False, description="Go on even if it is a duplicate. It runs from the start."
+    )
+    refetch: StrictBool = Field(
+        default=False, description="Ask the portal again for each link. It runs from the start."
+    )
+
+    @model_validator(mode="after")
+    def _from_start_if_steps_must_repeat(self) -> Self:
+        if self.ignore_duplicates or self.refetch:
+            self.from_ = "start"
+        return self
 
 
 class RunFilter(Request):

@@ -37,8 +37,10 @@ async def preview(db: Sql, request: BulkRequest) -> list[Row]:
 
 
 async def insert(tx: Sql, id: UUID, request: BulkRequest, actor: str) -> None:
+    # Without defaults, so that in a rolling upgrade an older process meets no key that it refuses.
+    asked = request.model_dump(mode="json", exclude_defaults=True)
     await tx.execute(
-        "INSERT INTO bulk (id, request, created_by) VALUES ($1, $2, $3)", id, request, actor
+        "INSERT INTO bulk (id, request, created_by) VALUES ($1, $2, $3)", id, asked, actor
     )
     arguments: list[Any] = [id]
     await tx.execute(
