@@ -13,6 +13,7 @@ from domain.triggers import Trigger, TriggerView
 from headrace_sdk import secrets
 from headrace_sdk.errors import Fail, Retry
 from headrace_sdk.scrubbing import Scrubber
+from headrace_sdk.tls import with_uniform_checks
 from service.engine import Engine
 from service.intake import Desk
 from store import triggers
@@ -65,7 +66,7 @@ class Post:
 
 
 def tls_context(ca: str | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cadata=ca)
+    return with_uniform_checks(ssl.create_default_context(cadata=ca))
 
 
 def short_digest(*parts: object) -> str:
