@@ -78,7 +78,8 @@ def read_result(body: Any) -> Result:
         raise Invalid("the result is invalid", values.model_faults(error)) from None
     for name in ("output", "outcome", "suppressed"):
         if (value := getattr(result, name)) is not None:
-            values.require_size(name, value, limits.OUTPUT_BYTES)
+            limit = limits.OUTCOME_BYTES if name == "outcome" else limits.OUTPUT_BYTES
+            values.require_size(name, value, limit)
     if result.status == "failed":
         given = result.error or StepError(message="the sub-processor gave no reason")
         result.error = given.model_copy(

@@ -13,6 +13,7 @@ BLOB_BYTES = 100 * MIB
 INPUT_BYTES = 256 * KIB
 CONFIG_BYTES = 256 * KIB
 OUTPUT_BYTES = 256 * KIB
+OUTCOME_BYTES = 2 * MIB  # room for the names of all the documents that one run may store
 CONTEXT_BYTES = 8 * MIB
 NESTING = 64
 SCHEMA_CPU_SECONDS = 2

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,6 +11,7 @@ from headrace_sdk.messages import MAX_OUTPUT_BYTES, Json
 from headrace_sdk.scrubbing import Scrubber, storable
 
 MAX_NESTING = 64
+MAX_OUTCOME_BYTES = 2 * 2**20
 
 
 def to_output(value: object, model: type[BaseModel] | None, scrubber: Scrubber) -> Json:
@@ -17,10 +19,12 @@ def to_output(value: object, model: type[BaseModel] | None, scrubber: Scrubber) 
         value = {}
     if model is not None:
         try:
-            value = model.model_validate(value)
+            fitted = model.model_validate(value)
         except ValidationError as error:
             problem = f"the output does not fit {model.__name__}: {faults(error)}"
             raise Fail(problem, "output_invalid") from None
+        _require_files_kept(value, fitted)
+        value = fitted
     if isinstance(value, BaseModel):
         value = value.model_dump(mode="json", by_alias=True)
     if not isinstance(value, dict):
@@ -29,15 +33,24 @@ def to_output(value: object, model: type[BaseModel] | None, scrubber: Scrubber) 
     return checked(value, "output", scrubber)
 
 
+def _require_files_kept(given: object, fitted: BaseModel) -> None:
+    """A model drops the keys that it lacks, and a misnamed one would take its files along."""
+    kept = fitted.model_dump_json()
+    for key, value in given.items() if isinstance(given, dict) else ():
+        if any(blob not in kept for blob in re.findall(r"'\$blob': '([\w/.-]+)'", repr(value))):
+            problem = f"the output has a file under {key!r}, which {type(fitted).__name__} lacks"
+            raise Fail(problem, "output_invalid")
+
+
 def checked(value: Json, what: str, scrubber: Scrubber) -> Json:
     """A copy of `value` as it will travel, if the engine can store it and it holds no secret."""
     if fault := _first_fault(value, scrubber, 1):
         problem, place = fault
         raise Fail(f"the {what} holds {problem} at {place or '/'}", "output_invalid")
     encoded = json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
-    if len(encoded) > MAX_OUTPUT_BYTES:
+    if len(encoded) > (limit := MAX_OUTCOME_BYTES if what == "outcome" else MAX_OUTPUT_BYTES):
         raise Fail(
-            f"the {what} takes {len(encoded):,} bytes, over the limit of {MAX_OUTPUT_BYTES:,}:"
+            f"the {what} takes {len(encoded):,} bytes, over the limit of {limit:,}:"
             " store large data with step.blobs.put and return the reference",
             "output_too_large",
         )
