@@ -11,7 +11,7 @@ from uuid import UUID, uuid5
 from domain.configs import SourceVersion
 from domain.ledger import FILLED
 from domain.template import Template
-from headrace_sdk.messages import Dispatch, DryRunOptions, Json, Lineage, SourceRef
+from headrace_sdk.messages import Dispatch, DryRunOptions, Json, Lineage, ReplayOptions, SourceRef
 
 CANDIDATE = 0
 """The source version of a dry run whose config is not saved."""
@@ -34,6 +34,7 @@ class Run:
     parent_step: str | None = None
     dry_run_id: UUID | None = None
     dry_run_options: Json | None = None
+    replay_options: Json | None = None
     trace: Json | None = None
 
     @classmethod
@@ -43,12 +44,17 @@ class Run:
     def as_dry_run(self, options: DryRunOptions) -> Self:
         return replace(self, dry_run_id=self.id, dry_run_options=options.model_dump())
 
-    def replay(self, id: UUID, source: SourceVersion, *, from_start: bool) -> Self:
+    def replay(
+        self, id: UUID, source: SourceVersion, options: ReplayOptions, *, from_start: bool
+    ) -> Self:
+        # A replay that goes on from a failure finishes what the earlier one was asked to do.
+        inherited = None if from_start else self.replay_options
         return replace(
             self.first(id, source, self.input),
             root_run_id=self.root_run_id,
             replay_of=self.id,
             line_id=id if from_start else self.line_id,
+            replay_options=options.model_dump(exclude_defaults=True) or inherited,
         )
 
     def child(self, step: str, context: Json) -> Self:
@@ -120,11 +126,17 @@ class Run:
             config=self.source.config,
             input=self.input,
             context=self.seen_by_step(outputs),
+            producers={
+                id: processor
+                for id in self.context_of(outputs)
+                if (processor := self.template.steps[id].processor)
+            },
             lineage=self.lineage,
             dry_run=self.dry_run,
             storage_prefix=self.storage_prefix,
             timeout_seconds=spec.timeout,
             dry_run_options=None if options is None else DryRunOptions.model_validate(options),
+            replay_options=ReplayOptions(**self.replay_options) if self.replay_options else None,
         )
 
 

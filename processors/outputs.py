@@ -1,10 +1,24 @@
-"""What the stock steps hand to each other."""
+"""What the stock steps hand to each other, and how a step finds it in its context."""
 
-from typing import TypeVar
+import json
+from typing import Any, ClassVar, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
 
 from headrace_sdk import Fail, Step
+
+PRODUCERS = {
+    "parse": {"email.parse"},
+    "lookup": {"record.lookup"},
+    "dedupe": {"notification.dedupe"},
+    "fetch": {"link.fetch", "session.fetch", "browser.fetch"},
+    "store": {"document.store"},
+}
+"""The stock processors that do each job. A step of any processor does it under the job's name."""
+
+
+def _unset(value: object) -> bool:
+    return value is None
 
 
 class File(BaseModel):
@@ -13,6 +27,10 @@ class File(BaseModel):
     size: int
     sha256: str
     blob: dict[str, str]
+    caption: str | None = Field(default=None, exclude_if=_unset)
+    """The visible text of the link that led to it."""
+    fingerprint: str | None = Field(default=None, exclude_if=_unset)
+    """Set for an attachment whose bytes depend on the line endings that its mail was saved with."""
 
 
 class PassedOver(BaseModel):
@@ -23,9 +41,29 @@ class PassedOver(BaseModel):
     why: str
 
 
-class Parsed(BaseModel):
+class _WithFiles(BaseModel):
+    """A user's own step may give this, and its files must not be lost to a misnamed key."""
+
+    files_key: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_are_found(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not given.get(cls.files_key):
+            unknown = {key: value for key, value in given.items() if key not in cls.model_fields}
+            for key, value in unknown.items():
+                if len(unknown) == len(given) or "$blob" in repr(value):
+                    raise ValueError(f"expected the files under {cls.files_key!r}, got {key!r}")
+        return given
+
+
+class Parsed(_WithFiles):
+    files_key = "attachments"
+
     fields: dict[str, str | list[str]] = {}
     links: list[str] = []
+    captions: dict[str, str] = {}
+    """The visible text of each link that has one."""
     attachments: list[File] = []
     passed_over: list[PassedOver] = []
     digest: str | None = None
@@ -52,7 +90,14 @@ class Claimed(BaseModel):
     key: str
 
 
-class Fetched(BaseModel):
+class Duplicate(Claimed):
+    duplicate_of: str | None
+    """The run that stored it. An imported key has none."""
+
+
+class Fetched(_WithFiles):
+    files_key = "documents"
+
     documents: list[File] = []
     passed_over: list[PassedOver] = []
     recording: dict[str, str] | None = None
@@ -62,30 +107,82 @@ class Fetched(BaseModel):
 
 class Stored(BaseModel):
     documents: list[File]
-    names: dict[str, list[str]]
-    """For each record's key, the names that `documents` were stored under."""
+    names: dict[str, list[str | None]]
+    """For each record's key, the name of each of `documents`, or None if it had that one before."""
+    passed_over: list[PassedOver] = []
 
 
 M = TypeVar("M", bound=BaseModel)
 
 
-def optional(step: Step, step_id: str, model: type[M]) -> M | None:
-    return needed(step, step_id, model) if step_id in step.context else None
-
-
-def needed(step: Step, step_id: str, model: type[M]) -> M:
-    if step_id not in step.context:
+def optional(step: Step, job: str, model: type[M]) -> M | None:
+    """The output of the earlier step that did `job`, one of `PRODUCERS`."""
+    ids = [job] if job in step.context else _stock_steps(step, job)
+    if len(ids) > 1:
         raise Fail(
-            f"{step.processor} needs the output of an earlier step with the id {step_id!r}; "
-            f"it has {', '.join(step.context) or 'none'}",
+            f"{step.processor} comes after both {ids[0]!r} and {ids[1]!r}: "
+            f"give the id {job!r} to the one that it should read",
             "template_invalid",
         )
+    return _read(step, ids[0], model) if ids else None
+
+
+def needed(step: Step, job: str, model: type[M]) -> M:
+    if found := optional(step, job, model):
+        return found
+    raise Fail(
+        f"{step.processor} needs an earlier step of {' or '.join(sorted(PRODUCERS[job]))}, or one "
+        f"with the id {job!r}; it comes after {', '.join(step.context) or 'none'}",
+        "template_invalid",
+    )
+
+
+def fetched(step: Step) -> Fetched | None:
+    """All that earlier steps fetched. Here `passed_over` names what a later one did not pass on."""
+    stores = _stock_steps(step, "store")
+    stock = _stock_steps(step, "fetch")
+    listing = [id for id, out in step.context.items() if _lists_files(out) and id not in stores]
+    own = ["fetch"] if "fetch" in step.context and "fetch" not in stock else []
+    used = [_read(step, id, Fetched) for id in own or stock or listing]
+    if not used:
+        return None
+    documents = [file for one in used for file in one.documents]
+    kept = {file.sha256 for file in documents}
+    why = f"the step {(own or stock or listing)[0]!r} gives the documents, and this is not one"
+    return Fetched(
+        documents=documents,
+        skipped=any(one.skipped for one in used),
+        passed_over=[
+            PassedOver(name=file.name, type=file.type, why=why)
+            for id in listing
+            for file in _read(step, id, Fetched).documents
+            if file.sha256 not in kept
+        ],
+    )
+
+
+def fetched_all(step: Step) -> bool:
+    """False if a fetch passed something over, such as a sealed document."""
+    ids = {"fetch", *_stock_steps(step, "fetch")} & step.context.keys()
+    return not any(_read(step, id, Fetched).passed_over for id in ids)
+
+
+def _lists_files(output: object) -> bool:
+    return isinstance(output, dict) and "$blob" in json.dumps(output.get("documents"))
+
+
+def _stock_steps(step: Step, job: str) -> list[str]:
+    return [id for id in step.context if step.producers.get(id) in PRODUCERS[job]]
+
+
+def _read(step: Step, id: str, model: type[M]) -> M:
     try:
-        return model.model_validate(step.context[step_id])
+        return model.model_validate(step.context[id])
     except ValidationError as error:
         fault = error.errors()[0]
-        place = "/".join(map(str, (step_id, *fault["loc"])))
-        raise Fail(f"/context/{place}: {fault['msg']}", "template_invalid") from None
+        place = "/".join(map(str, (id, *fault["loc"])))
+        message = fault["msg"].removeprefix("Value error, ")
+        raise Fail(f"/context/{place}: {message}", "template_invalid") from None
 
 
 def sha256_of(blob: dict[str, str]) -> str:

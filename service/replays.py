@@ -5,6 +5,7 @@ from uuid import UUID, uuid4
 from domain.errors import Conflict, NotFound
 from domain.outcome import ENDED
 from domain.requests import Replay
+from headrace_sdk.messages import ReplayOptions
 from service import starts
 from service.engine import Engine
 from service.starts import Started
@@ -21,6 +22,7 @@ async def replay(
     if old.parent_run_id:
         raise Conflict(f"a child run cannot be replayed alone; its caller is {old.parent_run_id}")
     from_start = request.from_ == "start"
+    options = ReplayOptions(ignore_duplicates=request.ignore_duplicates, refetch=request.refetch)
     async with engine.db.transaction() as tx:
         await runs.lock(tx, old)
         state = await runs.state(tx, run_id)
@@ -41,7 +43,7 @@ async def replay(
             )
         saved = await starts.save(
             tx,
-            old.replay(once_as or uuid4(), source, from_start=from_start),
+            old.replay(once_as or uuid4(), source, options, from_start=from_start),
             actor,
             waiting=live.limited,
             continues=None if from_start else run_id,
@@ -49,6 +51,7 @@ async def replay(
         )
         assert saved is not None
         detail = {"from": request.from_, "version": request.version, "replay": saved.run.id}
+        detail |= options.model_dump(exclude_defaults=True)
         await audit.record(tx, actor, "run.replay", run_id, request.reason, **detail)
     await starts.set_off(engine, saved)
     return Started(saved.run.id, created=True)

@@ -40,6 +40,7 @@ class Step:
         self.config = dispatch.config
         self.input = dispatch.input
         self.context = dispatch.context
+        self.producers = dispatch.producers
         self.lineage = dispatch.lineage
         self.dry_run = dispatch.dry_run
         self.storage_prefix = dispatch.storage_prefix

@@ -12,7 +12,15 @@ from uuid import uuid4
 from pydantic_core import to_json
 
 from headrace_sdk.blobs import Blobs
-from headrace_sdk.messages import Completion, Dispatch, DryRunOptions, Json, Lineage, SourceRef
+from headrace_sdk.messages import (
+    Completion,
+    Dispatch,
+    DryRunOptions,
+    Json,
+    Lineage,
+    ReplayOptions,
+    SourceRef,
+)
 from headrace_sdk.runner import Runner
 from headrace_sdk.secrets import from_surroundings
 from headrace_sdk.worker import Worker
@@ -35,9 +43,11 @@ class Fields(TypedDict, total=False):
     config: Json
     input: Json
     context: Json
+    producers: dict[str, str]
     lineage: Lineage | Json
     dry_run: bool
     dry_run_options: DryRunOptions | Json
+    replay_options: ReplayOptions | Json
     storage_prefix: str
     timeout_seconds: float
 

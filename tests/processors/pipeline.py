@@ -17,6 +17,7 @@ TABLES = [
     "package",
     "record",
     "dedupe_claim",
+    "notification",
     "saved_download",
     "portal_session",
     "review",
@@ -69,6 +70,7 @@ class Run:
     root: str
     status: str = "running"
     halt_reason: str | None = None
+    halt_output: dict | None = None
     error: object = None
     context: dict = field(default_factory=dict)
     outcome: dict = field(default_factory=dict)
@@ -99,8 +101,9 @@ class Pipeline:
         message = example_notice(name, fixture, portal)
         return await self.run(source["config"], message, source["template"], **options)
 
-    async def replay(self, run, *, keep=True, config=None):
-        fields = run.fields | ({"config": config} if config else {})
+    async def replay(self, run, *, keep=True, config=None, **options):
+        """`options` are `refetch` and `ignore_duplicates`, which go with `keep=False`."""
+        fields = run.fields | ({"config": config} if config else {}) | {"replay_options": options}
         replay = Run(run.template, fields, str(uuid4()), run.root)
         if keep:
             replay.context, replay.outcome = dict(run.context), dict(run.outcome)
@@ -130,6 +133,7 @@ class Pipeline:
             if done.error and done.error.retryable:
                 return run
             if done.status != "succeeded":
+                run.halt_output = done.output
                 return await self.end(run, done.status)
             run.context[owner] = done.output
             if step.get("terminal"):
@@ -145,6 +149,7 @@ class Pipeline:
             run_id=run.id,
             lineage={"root_run_id": run.root},
             context=run.context,
+            producers={step["id"]: step["processor"] for step in TEMPLATES[run.template]["steps"]},
             **run.fields,
         )
         run.outcome |= done.outcome.model_dump(exclude_none=True) if done.outcome else {}
