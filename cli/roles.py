@@ -22,11 +22,12 @@ from cli.settings import Settings, TemporalSettings
 from domain import durations
 from domain.errors import Unavailable
 from domain.handoff import TASK_QUEUE
+from headrace_sdk.errors import DatabaseDown
 from intake.role import run_intake
 from migrations.runner import migrate
 from service.engine import Engine, Options, patiently, repeat
 from service.temporal import Temporal
-from store.database import PASSING, Database
+from store.database import Database
 from store.files import Files
 from workflows.pipeline import Pipeline
 
@@ -114,8 +115,8 @@ async def _migrate(engine: Engine) -> None:
     try:
         for name in await migrate(engine.db.url):
             log.info("migrated", file=name)
-    except PASSING as error:
-        raise Unavailable(f"PostgreSQL: {error}") from error
+    except DatabaseDown as outage:
+        raise Unavailable(str(outage)) from outage
 
 
 async def _run_worker(engine: Engine) -> None:

@@ -60,14 +60,14 @@ def serve(
 def migrate() -> None:
     """Bring the database's schema up to date. `serve` does this too."""
     from cli.settings import Settings
+    from headrace_sdk.errors import DatabaseDown
     from migrations import runner
-    from store.database import PASSING
 
     url = load_settings(Settings).database_url.get_secret_value()
     try:
         applied = asyncio.run(runner.migrate(url))
-    except (runner.MigrationError, *PASSING) as error:
-        _fail(f"PostgreSQL: {error}")
+    except (runner.MigrationError, DatabaseDown) as error:
+        _fail(str(error))
     typer.echo("\n".join(f"Applied {name}" for name in applied) or "The schema is up to date.")
 
 

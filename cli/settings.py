@@ -1,6 +1,7 @@
 """The engine's settings, read from `HEADRACE_*` variables."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import (
@@ -15,12 +16,12 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from domain import durations
-from headrace_sdk import urls
+from headrace_sdk import postgres, urls
 
 
-def _url(schemes: tuple[str, ...]) -> AfterValidator:
+def _url(fault_of: Callable[[str], str | None]) -> AfterValidator:
     def check(url: SecretStr) -> SecretStr:
-        if fault := urls.fault(url.get_secret_value(), schemes):
+        if fault := fault_of(url.get_secret_value()):
             raise ValueError(fault)
         return url
 
@@ -65,8 +66,8 @@ class TemporalSettings(BaseSettings):
 
 
 class Settings(TemporalSettings):
-    database_url: Annotated[SecretStr, _url(urls.POSTGRES)]
-    amqp_url: Annotated[SecretStr, _url(urls.AMQP)]
+    database_url: Annotated[SecretStr, _url(postgres.url_fault)]
+    amqp_url: Annotated[SecretStr, _url(lambda url: urls.fault(url, urls.AMQP))]
     storage_url: str
 
     api_url: str = Field(

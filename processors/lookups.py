@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import asyncpg
 import httpx2
 
-from headrace_sdk import AuthError, Fail, Step
+from headrace_sdk import AuthError, Fail, Retry, Step, postgres
+from headrace_sdk.errors import DatabaseDown
 from processors import placeholders, values, web
 from processors.config.filing import HttpLookup, Lookup, SqlLookup
 from processors.placeholders import Fields
@@ -81,10 +82,16 @@ async def _by_http(
 async def _by_sql(step: Step, config: SqlLookup, records: dict[str, Fields]) -> dict[str, Entry]:
     place = "record.lookup.sql"
     entries = {}
+    url = step.secret(config.url)
+    if fault := postgres.url_fault(url):
+        raise Retry(f"{place}.url {fault}", "lookup")
     try:
-        db = await asyncpg.connect(step.secret(config.url))
-    except asyncpg.InvalidAuthorizationSpecificationError as error:
-        raise AuthError(f"{place}: {error}") from None
+        db = await postgres.connect(url, writable=False)
+    except DatabaseDown as outage:
+        if isinstance(outage.__cause__, asyncpg.InvalidAuthorizationSpecificationError):
+            raise AuthError(f"{place}: {outage.__cause__}") from None
+        # The user's own system, so its outage uses up retries as a portal's does.
+        raise Retry(f"{place}: {outage}", "lookup") from None
     try:
         async with db.transaction(readonly=True):
             for key, fields in records.items():

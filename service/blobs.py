@@ -4,10 +4,9 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from obstore.exceptions import BaseError
-
 from domain.errors import NotFound, Unavailable
 from headrace_sdk.blobs import BlobError, BlobRef
+from headrace_sdk.errors import StoreDown
 from service.engine import Engine
 
 
@@ -49,5 +48,5 @@ def storage_errors() -> Iterator[None]:
         yield
     except BlobError as error:
         raise NotFound(str(error)) from None
-    except (BaseError, OSError) as error:
-        raise Unavailable(f"object storage: {type(error).__name__}") from error
+    except StoreDown as outage:
+        raise Unavailable(str(outage)) from outage

@@ -6,9 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from uuid import UUID
 
-import asyncpg
-
-from store.database import CONNECT_SECONDS, PASSING
+from headrace_sdk import postgres
+from headrace_sdk.errors import DatabaseDown
 from store.runs import CHANGES_CHANNEL
 
 POLL_SECONDS = 5.0
@@ -25,7 +24,7 @@ class Changes:
         """Runs until cancelled. From then on nobody is kept waiting."""
         try:
             while True:
-                with suppress(*PASSING):
+                with suppress(DatabaseDown):
                     await self._listen_until_lost()
                 await asyncio.sleep(1)
         finally:
@@ -51,11 +50,12 @@ class Changes:
                 del self._waiters[key]
 
     async def _listen_until_lost(self) -> None:
-        connection = await asyncpg.connect(self._url, timeout=CONNECT_SECONDS)
+        connection = await postgres.connect(self._url)
         try:
             lost = asyncio.Event()
             connection.add_termination_listener(lambda _: lost.set())
-            await connection.add_listener(CHANGES_CHANNEL, lambda *said: self._wake(said[-1]))
+            with postgres.outages(connection):
+                await connection.add_listener(CHANGES_CHANNEL, lambda *said: self._wake(said[-1]))
             for key in self._waiters:
                 self._wake(key)
             await lost.wait()

@@ -8,25 +8,12 @@ import asyncpg
 from pydantic_core import from_json, to_json
 
 from domain.errors import Unavailable
+from headrace_sdk import postgres
+from headrace_sdk.errors import DatabaseDown
 
 Row = asyncpg.Record
 
-CONNECT_SECONDS = 3
-ACQUIRE_SECONDS = 10
 STATEMENT_SECONDS = 30
-
-PASSING = (
-    OSError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.InsufficientResourcesError,
-    asyncpg.TransactionRollbackError,
-    asyncpg.LockNotAvailableError,
-    asyncpg.ReadOnlySQLTransactionError,
-    asyncpg.InvalidAuthorizationSpecificationError,
-)
 
 
 class Sql(Protocol):
@@ -41,14 +28,8 @@ class Sql(Protocol):
 class Database:
     def __init__(self, url: str, size: int) -> None:
         self.url = url
-        self._pool = asyncpg.create_pool(
-            url,
-            min_size=0,
-            max_size=size,
-            timeout=CONNECT_SECONDS,
-            command_timeout=STATEMENT_SECONDS,
-            init=_add_codecs,
-            reset=_no_reset,
+        self._pool = postgres.create_pool(
+            url, size, command_timeout=STATEMENT_SECONDS, init=_add_codecs, reset=_no_reset
         )
 
     async def __aenter__(self) -> Self:
@@ -61,10 +42,10 @@ class Database:
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[Any]:
         try:
-            async with self._pool.acquire(timeout=ACQUIRE_SECONDS) as connection:
+            async with postgres.acquire(self._pool) as connection:
                 yield connection
-        except PASSING as error:
-            raise Unavailable(f"PostgreSQL: {str(error) or 'no answer in time'}") from error
+        except DatabaseDown as outage:
+            raise Unavailable(str(outage)) from outage
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Sql]:

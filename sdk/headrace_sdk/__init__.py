@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from headrace_sdk.blobs import BlobError, Blobs
-    from headrace_sdk.errors import AuthError, Fail, Halt, Retry
+    from headrace_sdk.errors import AuthError, Fail, Halt, Retry, StoreDown
     from headrace_sdk.messages import Event
     from headrace_sdk.routes import Branch, Route
     from headrace_sdk.secrets import Secret
@@ -24,6 +24,7 @@ __all__ = [
     "Route",
     "Secret",
     "Step",
+    "StoreDown",
     "Worker",
 ]
 
@@ -40,6 +41,7 @@ _MODULES = {
     "Route": "routes",
     "Secret": "secrets",
     "Step": "step",
+    "StoreDown": "errors",
     "Worker": "worker",
 }
 

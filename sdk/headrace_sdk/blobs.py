@@ -14,15 +14,15 @@ from typing import IO, Self
 
 import obstore
 from obstore.exceptions import BaseError
-from obstore.store import ObjectStore, from_url
 
+from headrace_sdk import stores
 from headrace_sdk.errors import Fail
-from headrace_sdk.scrubbing import Scrubber
 
 BlobRef = dict[str, str]
 Data = bytes | Path | Iterable[bytes]
 
 _CHUNK = 1024 * 1024
+_SPOOL = "the temporary folder"
 # Besides control characters: a local store keeps "name#1" for its own unfinished uploads.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|#\d+$")
 # On a local store a key can name a folder, or pass through a file. obstore says so only in words.
@@ -36,11 +36,12 @@ class BlobError(Fail):
 class Blobs:
     """A store at a `file://` or `s3://` URL. Writes stay under `prefix`; reads go anywhere.
 
-    Each method has a twin ending in `_sync`, for handlers that are not async.
+    Each method has a twin ending in `_sync`, for handlers that are not async. While the store
+    is unreachable, missing, full or read-only, they raise `StoreDown`.
     """
 
     def __init__(self, url: str, prefix: str = "") -> None:
-        self._store = _open(url)
+        self._store = stores.open_store(url)
         self.prefix = _folder(prefix)
 
     def under(self, prefix: str) -> Self:
@@ -96,20 +97,20 @@ class Blobs:
             return self._put(key, file)
 
     def get_sync(self, ref: Mapping[str, object]) -> bytes:
-        with _existing(ref) as key:
+        with self._existing(ref) as key:
             return bytes(obstore.get(self._store, key).bytes())
 
     def stream_sync(self, ref: Mapping[str, object]) -> Iterator[bytes]:
         # By ranges, since a single response would time out under a slow reader.
         size = self.size_sync(ref)
         for start in range(0, size, _CHUNK):
-            with _existing(ref) as key:
+            with self._existing(ref) as key:
                 end = min(start + _CHUNK, size)
                 chunk = obstore.get_range(self._store, key, start=start, end=end)
             yield bytes(chunk)
 
     def size_sync(self, ref: Mapping[str, object]) -> int:
-        with _existing(ref) as key:
+        with self._existing(ref) as key:
             return obstore.head(self._store, key)["size"]
 
     def exists_sync(self, ref: Mapping[str, object]) -> bool:
@@ -124,14 +125,15 @@ class Blobs:
         key = _key(ref)
         if not key.startswith(self.prefix):
             raise BlobError(f"cannot delete {key}: it is outside {self.prefix}", "blob_invalid")
-        with suppress(BlobError), _existing(ref):
+        with suppress(BlobError), self._existing(ref):
             obstore.delete(self._store, key)
 
     def delete_prefix_sync(self, folder: str = "") -> int:
         whole = self.prefix + _folder(folder)
         if not whole:
             raise BlobError("delete_prefix needs a folder: it empties no store", "blob_invalid")
-        keys = [entry["path"] for entry in obstore.list(self._store, whole).collect()]
+        with stores.outages():
+            keys = [entry["path"] for entry in obstore.list(self._store, whole).collect()]
         for key in keys:
             self.delete_sync({"$blob": key})
         return len(keys)
@@ -144,20 +146,25 @@ class Blobs:
             file.seek(0)
             key = f"blobs/{digest.hexdigest()}"
         ref = self.ref(key)
-        # Each part in flight holds 5 MiB.
-        obstore.put(self._store, ref["$blob"], file, max_concurrency=2)
+        with stores.outages():
+            try:
+                stores.write(self._store, ref["$blob"], file)
+            except (IsADirectoryError, NotADirectoryError, FileExistsError):
+                why = f"{ref['$blob']} cannot be a blob: one name cannot be a file and a folder"
+                raise BlobError(why, "blob_invalid") from None
         return ref
 
-
-def _open(url: str) -> ObjectStore:
-    try:
-        if url.startswith("file:"):
-            return from_url(url, mkdir=True, automatic_cleanup=True)
-        return from_url(url)
-    except (BaseError, ValueError, OSError) as error:
-        cause = str(error).partition("\n")[0]
-        problem = f"cannot open the store {url!r} (file:///folder or s3://bucket): {cause}"
-        raise ValueError(Scrubber().scrub(problem)) from None
+    @contextmanager
+    def _existing(self, ref: Mapping[str, object]) -> Iterator[str]:
+        key = _key(ref)
+        with stores.outages():
+            try:
+                yield key
+            except (FileNotFoundError, BaseError) as error:
+                if isinstance(error, BaseError) and not _NO_FILE.search(str(error)):
+                    raise
+                stores.check_exists(self._store)
+                raise BlobError(f"the store has no blob {key}", "blob_not_found") from None
 
 
 def _checked(key: str) -> str:
@@ -191,17 +198,6 @@ def _key(ref: Mapping[str, object]) -> str:
 
 
 @contextmanager
-def _existing(ref: Mapping[str, object]) -> Iterator[str]:
-    key = _key(ref)
-    try:
-        yield key
-    except (FileNotFoundError, BaseError) as error:
-        if isinstance(error, BaseError) and not _NO_FILE.search(str(error)):
-            raise
-        raise BlobError(f"the store has no blob {key}", "blob_not_found") from None
-
-
-@contextmanager
 def _file(data: Data) -> Iterator[IO[bytes]]:
     """A stream waits in a nameless file, since its key is known only at its end."""
     if isinstance(data, bytes | bytearray | memoryview):
@@ -212,8 +208,9 @@ def _file(data: Data) -> Iterator[IO[bytes]]:
     elif isinstance(data, str):
         raise TypeError("a blob is bytes, a Path or a stream of bytes, not str")
     else:
-        with tempfile.TemporaryFile() as spool:
-            spool.writelines(data)
+        with _spool() as spool:
+            for chunk in data:
+                _append(spool, chunk)
             spool.seek(0)
             yield spool
 
@@ -224,8 +221,25 @@ async def _async_file(data: Data | AsyncIterable[bytes]) -> AsyncIterator[IO[byt
         with _file(data) as file:
             yield file
         return
-    with tempfile.TemporaryFile() as spool:
+    with _spool() as spool:
         async for chunk in data:
-            spool.write(chunk)
+            _append(spool, chunk)
         spool.seek(0)
         yield spool
+
+
+@contextmanager
+def _spool() -> Iterator[IO[bytes]]:
+    with stores.outages(_SPOOL):
+        spool = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield spool
+    finally:
+        with suppress(OSError):  # it would try again to write what did not fit
+            spool.close()
+
+
+def _append(spool: IO[bytes], chunk: bytes) -> None:
+    with stores.outages(_SPOOL):
+        spool.write(chunk)
+        spool.flush()

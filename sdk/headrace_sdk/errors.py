@@ -3,6 +3,9 @@
 import math
 from datetime import timedelta
 
+DATABASE_DOWN = "engine_database_down"
+STORE_DOWN = "engine_store_down"
+
 
 class Halt(Exception):
     """End the whole run as `halted`. The reason is a short code, such as `duplicate`.
@@ -54,3 +57,21 @@ class AuthError(Failure):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, "auth")
+
+
+class ServiceDown(Retry):
+    """One of Headrace's own servers is out. The step waits for it, and uses up no retry."""
+
+
+class DatabaseDown(ServiceDown):
+    """PostgreSQL cannot be reached, or cannot be written."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, DATABASE_DOWN)
+
+
+class StoreDown(ServiceDown):
+    """The file store is unreachable, missing, full or read-only."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, STORE_DOWN)
