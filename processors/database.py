@@ -20,6 +20,11 @@ def _url() -> str:
     return url
 
 
+async def connect() -> Connection:
+    """A connection outside the pool. Use it under `postgres.outages`, and terminate it."""
+    return await postgres.connect(_url())
+
+
 @asynccontextmanager
 async def _pool() -> AsyncIterator[postgres.Pool]:
     async with postgres.create_pool(_url(), POOL_SIZE) as pool:
@@ -42,7 +47,7 @@ async def transaction(step: Step, *, dry_run_writes: bool = False) -> AsyncItera
 async def exclusively(*name: str) -> AsyncIterator[None]:
     """Hold a lock across all workers. It dies with its holder."""
     # Not from the pool: those who wait would take the connections that the holder needs.
-    connection = await postgres.connect(_url())
+    connection = await connect()
     try:
         with postgres.outages(connection):
             await connection.execute("SELECT pg_advisory_lock(hashtextextended($1, 0))", repr(name))
