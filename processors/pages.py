@@ -58,7 +58,10 @@ def parse(html: str) -> LexborHTMLParser:
             if (total := total + change) > MAX_OPEN_ELEMENTS:
                 message = f"the HTML has more than {MAX_OPEN_ELEMENTS:,} elements open at once"
                 raise Fail(message, type="limit")
-    return LexborHTMLParser(html)
+    try:
+        return LexborHTMLParser(html)
+    except SelectolaxError:  # any text is valid HTML, so nothing else can go wrong
+        raise MemoryError from None
 
 
 def _lines(text: str) -> str:
