@@ -3,10 +3,11 @@ BIN := .venv/bin
 UV := uv==0.13.15
 # Each has servers of its own. Tests mostly wait, so more than the cores still pays.
 TEST_PROCESSES ?= 3
+PYTEST = $(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
 # The tests start hundreds of Python processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench chaos demo chromium dovecot install lint test lock
+.PHONY: bench chaos demo chromium dovecot install lint test slow lock
 
 install: .venv/installed
 
@@ -59,7 +60,10 @@ bench: .venv/peers/installed
 
 test: install
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync=recurse lint chromium dovecot
-	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+slow: install chromium dovecot
+	$(PYTEST) -m slow
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
