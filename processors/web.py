@@ -11,6 +11,7 @@ from functools import cache
 import httpx2
 
 from headrace_sdk import Fail, Retry
+from headrace_sdk.tls import with_uniform_checks
 from processors.redaction import shown
 
 SILENCE_SECONDS = 60
@@ -23,7 +24,7 @@ for _library in ("httpx2", "httpcore2"):
 
 @cache
 def _tls() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
+    return with_uniform_checks(httpx2.create_ssl_context())
 
 
 def new_client() -> httpx2.AsyncClient:
@@ -48,7 +49,7 @@ def retry_after(header: str | None) -> float | None:
     """The seconds that a Retry-After header asks for, as a number or as a date."""
     if header and header.strip().isdecimal():
         return min(float(header), MAX_RETRY_AFTER_SECONDS)
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
         date = parsedate_to_datetime(header or "")
         wait = date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)
         return min(wait.total_seconds(), MAX_RETRY_AFTER_SECONDS)
