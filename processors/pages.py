@@ -1,14 +1,22 @@
-"""HTML as a person reads it."""
+"""HTML as a person reads it. In a worker, call this only through `bounded.run`."""
 
-import unicodedata
-from collections import Counter
-from dataclasses import dataclass, field
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import urljoin
 
 import regex
 import webencodings
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from headrace_sdk import Fail
+from processors import readable
+from processors.plain_text import links_in, read_text
+from processors.readable import CAPTION_LENGTH, Cell, Line, Link, Row, collapse, join
+
+__all__ = [
+    "Readable", "clean_link", "collapse", "decode", "join", "parse", "read_html", "read_text",
+    "select",
+]  # fmt: skip
 
 _UNSEEN = {"head", "script", "style", "template", "title"}
 _BLOCKS = {
@@ -16,25 +24,16 @@ _BLOCKS = {
     "dt", "fieldset", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li",
     "main", "nav", "ol", "option", "p", "pre", "section", "table", "td", "th", "tr", "ul",
 }  # fmt: skip
-_INVISIBLE = regex.compile(r"[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")
-_MANY_MARKS = regex.compile(r"[^\P{M}\u034f]{30}(?=[^\P{M}\u034f])")
-_TAG = regex.compile(r"<(/?)([a-zA-Z][^\s/<>]*)")
-_NEVER_NESTED = {
-    "a", "area", "br", "col", "dd", "dt", "hr", "img", "input", "li", "link", "meta", "option",
-    "p", "td", "th", "tr", "wbr",
-}  # fmt: skip
-MAX_OPEN_ELEMENTS = 20_000
-_CAPTION_LENGTH = 100
-_BARE_LINK = regex.compile(r"""(?i)https?://[^\s<>"]+""")
-
-
-@dataclass(frozen=True)
-class Readable:
-    text: str
-    """One line for each block or cell, with white space collapsed."""
-    links: list[str]
-    captions: dict[str, str] = field(default_factory=dict)
-    """For each link, the words that tell a reader what it is for."""
+_BOLD_TAGS = {"b", "strong", "th", "dt", "h1", "h2", "h3", "h4", "h5", "h6"}
+# Outlook draws its buttons as these shapes.
+_LINK_TAGS = {"a", "area", "v:roundrect", "v:rect", "v:shape"}
+_BOLD = regex.compile(r"(?i)font-weight\s*:\s*(?:bold|[6-9]00)")
+_HIDDEN = regex.compile(
+    r"(?i)(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden"
+    r"|(?:max-height|opacity)\s*:\s*0(?![.\d]))"
+)
+_SPACES = regex.compile(r"[^\S\xa0]+")
+_GAP = regex.compile(r"[ \xa0]*\xa0[ \xa0]*| {2,}")
 
 
 def decode(data: bytes, charset: str | None) -> str:
@@ -42,87 +41,19 @@ def decode(data: bytes, charset: str | None) -> str:
     return str(webencodings.decode(data, encoding)[0])
 
 
-def collapse(text: str) -> str:
-    # Normalising sorts a run of combining marks in quadratic time, so a joiner breaks long ones.
-    visible = _MANY_MARKS.sub("\\g<0>\u034f", _INVISIBLE.sub("", text))
-    return " ".join(unicodedata.normalize("NFC", visible).split())
+class Readable(readable.Readable):
+    """Text and links with no layout."""
+
+    def __init__(self, text: str, links: list[str], captions: dict[str, str] | None = None) -> None:
+        anchors = [Link(url, (captions or {}).get(url, "")) for url in links]
+        super().__init__([Line(line, line) for line in text.split("\n")], anchors)
 
 
 def parse(html: str) -> LexborHTMLParser:
-    """The parser looks through all open elements at each tag, and cannot be interrupted."""
-    unclosed, total = Counter[str](), 0
-    for tag in _TAG.finditer(html):
-        if (name := tag[2].lower()) not in _NEVER_NESTED:
-            change = -min(unclosed[name], 1) if tag[1] else 1
-            unclosed[name] += change
-            if (total := total + change) > MAX_OPEN_ELEMENTS:
-                message = f"the HTML has more than {MAX_OPEN_ELEMENTS:,} elements open at once"
-                raise Fail(message, type="limit")
     try:
         return LexborHTMLParser(html)
     except SelectolaxError:  # any text is valid HTML, so nothing else can go wrong
         raise MemoryError from None
-
-
-def _lines(text: str) -> str:
-    return "\n".join(filter(None, map(collapse, text.splitlines())))
-
-
-def _bare_links(text: str) -> list[str]:
-    links = []
-    for link in _BARE_LINK.findall(text):
-        link = link.rstrip(".,;:!?'")
-        if link[-1] in ")]" and not regex.search(r"[(\[]", link):
-            link = link.rstrip(")].")
-        links.append(link)
-    return links
-
-
-def read_text(text: str) -> Readable:
-    text = _lines(text)
-    links, captions, previous = [], {}, ""
-    for line in text.split("\n"):
-        words = _BARE_LINK.sub("", line).strip("<> ")
-        for link in _bare_links(line):
-            links.append(link)
-            captions[link] = (words or previous)[-_CAPTION_LENGTH:]
-        previous = words if words == line else ""
-    return Readable(text, links, captions)
-
-
-def read_html(html: str) -> Readable:
-    pieces: list[str] = []
-    links: list[str] = []
-    captions: dict[str, str] = {}
-    root = parse(html).root
-    # A stack, since a sender chooses how deep the elements nest.
-    stack: list[tuple[LexborNode | None, str, bool]] = [(root, "", False)] if root else []
-    while stack:
-        node, link, in_pre = stack.pop()
-        if node is None:
-            pieces.append("\n")
-        elif node.is_text_node:
-            text = node.text_content or ""
-            pieces.append(text if in_pre else regex.sub(r"\s+", " ", text))
-            if link:
-                captions[link] = collapse(f"{captions.get(link, '')} {text}")[:_CAPTION_LENGTH]
-            else:
-                links += _bare_links(text)
-        elif node.is_element_node and node.tag not in _UNSEEN:
-            if node.tag in {"a", "area"} and (href := node.attributes.get("href")):
-                links.append(link := clean_link(href))
-            if node.tag in _BLOCKS:
-                pieces.append("\n")
-                stack.append((None, "", False))
-            in_pre = in_pre or node.tag == "pre"
-            children = reversed(list(node.iter(include_text=True)))
-            stack += [(child, link, in_pre) for child in children]
-    return Readable(_lines("".join(pieces)), links, captions)
-
-
-def clean_link(href: str) -> str:
-    """Drop the line breaks and tabs inside a link, as browsers do."""
-    return regex.sub(r"[\x00\t\r\n]", "", href).strip()
 
 
 def select(html: str, selector: str, place: str) -> list[LexborNode]:
@@ -130,3 +61,151 @@ def select(html: str, selector: str, place: str) -> list[LexborNode]:
         return parse(html).css(selector)
     except SelectolaxError:
         raise Fail(f"{place}: {selector!r} is not a CSS selector", type="config_invalid") from None
+
+
+def clean_link(href: str) -> str:
+    """Drop the line breaks and tabs inside a link, as browsers do."""
+    return regex.sub(r"[\x00\t\r\n]", "", href).strip()
+
+
+def read_html(html: str) -> readable.Readable:
+    tree = parse(html)
+    reader = _Reader(tree)
+    page = reader.page
+    # A button for Outlook mostly has a twin for other programs, often with another tracking link.
+    shown = {mark for link in page.anchors for mark in (link.url, link.caption) if mark}
+    for markup in reader.for_outlook:
+        buttons = _Reader(parse(markup)).page.anchors
+        page.anchors += [link for link in buttons if not {link.url, link.caption} & shown]
+    base = tree.css_first("base[href]")
+    address = clean_link(base.attributes["href"] or "") if base else ""
+    for link in page.anchors:
+        if not regex.match(r"(?i)[a-z][a-z0-9+.-]*:|#|$", link.url):
+            with suppress(ValueError):
+                link.url = urljoin(address or "https:" * link.url.startswith("//"), link.url)
+    return page
+
+
+class _Grid:
+    """Gives the cells of one table their columns."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self._from_above: list[tuple[range, int]] = []
+
+    def add_row(self, section: str) -> None:
+        number = len(self.rows)
+        self.rows.append(Row(self.rows, number, section))
+        self._from_above = [span for span in self._from_above if span[1] > number]
+        self._from_above.sort(key=lambda span: span[0].start)
+
+    def add_cell(self, node: LexborNode, outer: Cell | None) -> Cell:
+        row = self.rows[-1]
+        start = row.cells[-1].columns.stop if row.cells else 0
+        for columns, _ in self._from_above:
+            start = columns.stop if start in columns else start
+        columns = range(start, start + _span(node, "colspan"))
+        if (height := _span(node, "rowspan")) > 1:
+            self._from_above.append((columns, row.number + height))
+        row.cells.append(Cell(row, columns, node.tag in {"th", "dt"}, outer))
+        return row.cells[-1]
+
+
+def _span(node: LexborNode, name: str) -> int:
+    digits = (value := node.attributes.get(name)) and regex.search(r"[1-9][0-9]{0,2}", value)
+    return int(digits[0]) if digits else 1
+
+
+class _Within(NamedTuple):
+    """What the enclosing elements make of a node."""
+
+    link: Link | None = None
+    grid: _Grid | None = None
+    cell: Cell | None = None
+    pre: bool = False
+    bold: bool = False
+    hidden: bool = False
+
+
+class _Reader:
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        self.page = readable.Readable()
+        self.for_outlook: list[str] = []
+        """The markup in conditional comments that have links."""
+        self._pieces: list[tuple[str, _Within]] = []
+        self._unlinked: list[str] = []
+        # A stack, since a sender chooses how deep the elements nest. None ends a block.
+        stack: list[tuple[LexborNode | None, _Within]] = [(tree.root, _Within())]
+        while stack:
+            node, within = stack.pop()
+            if node is None:
+                self._end_line()
+            elif node.is_text_node:
+                self._add_text(node.text_content or "", within)
+            elif node.is_comment_node:
+                if found := regex.match(
+                    r"(?is)\s*\[if [^>]*>(.*href.*)", node.comment_content or ""
+                ):
+                    self.for_outlook.append(found[1])
+            elif node.is_element_node and node.tag not in _UNSEEN:
+                if node.tag in _BLOCKS:
+                    self._end_line()
+                    stack.append((None, within))
+                within = self._enter(node, within)
+                stack += [(child, within) for child in node.iter(include_text=True)][::-1]
+        self._end_line()
+        for link in self.page.anchors:
+            link.words, link.alt = (collapse(t)[:CAPTION_LENGTH] for t in (link.words, link.alt))
+
+    def _enter(self, node: LexborNode, within: _Within) -> _Within:
+        tag, attributes = node.tag, node.attributes
+        link, grid, cell, pre, bold, hidden = within
+        if tag in _LINK_TAGS and (href := attributes.get("href")):
+            self._find_addresses()
+            link = Link(clean_link(href).replace("&amp;", "&"))
+            self.page.anchors.append(link)
+        if link and (alt := attributes.get("alt") or attributes.get("aria-label")):
+            link.alt += f" {alt}"
+        if link and tag in _BLOCKS:
+            link.words += " "
+        if tag in {"table", "dl"}:
+            grid = _Grid()
+        elif grid and tag in {"tr", "dt"}:
+            grid.add_row("dl" if tag == "dt" else (node.parent and node.parent.tag) or "")
+        if grid and grid.rows and tag in {"td", "th", "dt", "dd"}:
+            cell = grid.add_cell(node, cell)
+        if style := attributes.get("style"):
+            bold = bold or bool(_BOLD.search(style))
+            hidden = hidden or bool(_HIDDEN.search(style))
+        bold, hidden = bold or tag in _BOLD_TAGS, hidden or "hidden" in attributes
+        return _Within(link, grid, cell, pre or tag == "pre", bold, hidden)
+
+    def _add_text(self, text: str, within: _Within) -> None:
+        text = text if within.pre else _SPACES.sub(" ", text)
+        if within.link and len(within.link.words) < CAPTION_LENGTH * 10:
+            within.link.words += text
+        for piece in text.splitlines(keepends=True):
+            self._pieces.append((piece, within))
+            if not within.link:
+                self._unlinked.append(piece)
+            if piece.splitlines() != [piece]:
+                self._end_line()
+
+    def _find_addresses(self) -> None:
+        text = "".join(self._unlinked)
+        self._unlinked.clear()
+        if "://" in text:
+            above = self.page.lines[-1].text if self.page.lines else ""
+            self.page.anchors += links_in(collapse(text), "" if "://" in above else above)
+
+    def _end_line(self) -> None:
+        self._find_addresses()
+        pieces, self._pieces = self._pieces, []
+        if text := collapse("".join(piece for piece, _ in pieces)):
+            shown = [(piece, within) for piece, within in pieces if not within.hidden]
+            spaced = "".join(piece for piece, _ in shown)
+            first = pieces[0][1]
+            if not first.pre:  # only spaces that do not break keep their width
+                spaced = _GAP.sub(lambda gap: gap[0] if "\xa0" in gap[0] else " ", spaced)
+            bold = all(within.bold for piece, within in shown if piece.strip(": \xa0"))
+            self.page.lines.append(Line(text, spaced, first.cell, bold))

@@ -3,9 +3,12 @@
 import base64
 import string
 from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 import regex
+
+from processors.readable import Readable
 
 # The wrapper's domain, and the query parameter that holds the link.
 _IN_QUERY = {
@@ -14,9 +17,30 @@ _IN_QUERY = {
     "linkprotect.cudasvc.com": "a",
     "trendmicro.com": "url",
     "www.google.com": "q",
+    "protect2.fireeye.com": "u",
+    "clicktime.symantec.com": "u",
+    "link.edgepilot.com": "u",
+    "linklock.titanhq.com": "url",
 }
 _RUN_LENGTHS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_"
 _MAX_LAYERS = 5
+
+
+def unwrapped(page: Readable) -> Readable:
+    """With the links that the sender wrote, in the text too, and only those to the web."""
+    inner = {link: unwrap(link) for link in page.links}
+
+    def restored(text: str) -> str:
+        return regex.sub(r"""(?i)https?://[^\s<>"]+""", lambda m: inner.get(m[0], m[0]), text)
+
+    lines = [
+        replace(line, text=restored(line.text), spaced=restored(line.spaced))
+        if "://" in line.text
+        else line
+        for line in page.lines
+    ]
+    anchors = [replace(link, url=inner[link.url]) for link in page.anchors]
+    return Readable(lines, [link for link in anchors if regex.match("(?i)https?:", link.url)])
 
 
 def unwrap(link: str) -> str:
@@ -35,7 +59,9 @@ def _inner(link: str) -> str:
     query = parse_qs(url.query)
     for domain, parameter in _IN_QUERY.items():
         if _within(url, domain):
-            return query[parameter][0]
+            return (query.get(parameter) or query["url"])[0]
+    if _within(url, "protect.checkpoint.com") or _within(url, "url.avanan.click"):
+        return _with_slashes(link.partition("/___")[2].rpartition("___.")[0])
     if _within(url, "secure-web.cisco.com"):
         return unquote(url.path.rpartition("/")[2])
     if _within(url, "protection.sophos.com"):
@@ -66,4 +92,9 @@ def _proofpoint_v3(link: str) -> str:
         count = _RUN_LENGTHS.index(match[1]) + 2 if match[1] else 1
         return "".join(moved.pop() for _ in range(count))
 
-    return regex.sub(r"^(https?:)/(?!/)", r"\1//", regex.sub(r"\*(?:\*(.))?", restore, wrapped))
+    return _with_slashes(regex.sub(r"\*(?:\*(.))?", restore, wrapped))
+
+
+def _with_slashes(link: str) -> str:
+    """Inside a path, two slashes are often merged into one."""
+    return regex.sub(r"^(https?:)/(?!/)", r"\1//", link)

@@ -1,0 +1,94 @@
+"""Text as a person reads it: its lines, their links, and the table cells that they stand in."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import regex
+
+CAPTION_LENGTH = 200
+
+_INVISIBLE = regex.compile(r"[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")
+_MANY_MARKS = regex.compile(r"[^\P{M}\u034f]{30}(?=[^\P{M}\u034f])")
+
+
+@dataclass(slots=True)
+class Link:
+    url: str
+    words: str = ""
+    """What tells a reader what it is for."""
+    alt: str = ""
+    """The text that stands for its pictures."""
+
+    @property
+    def caption(self) -> str:
+        return self.words or self.alt
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    table: list["Row"] = field(repr=False)
+    number: int
+    section: str = "tbody"
+    """thead, tbody or tfoot, or dl for a term and its definitions."""
+    cells: list["Cell"] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Cell:
+    row: Row = field(repr=False)
+    columns: range
+    heading: bool = False
+    outer: "Cell | None" = field(default=None, repr=False)
+    """The cell that holds this one's table."""
+
+
+@dataclass(slots=True)
+class Line:
+    text: str
+    """With white space collapsed. It is empty for a blank line."""
+    spaced: str
+    """Without what styles hide, and with the gaps that make columns."""
+    cell: Cell | None = None
+    bold: bool = False
+
+
+@dataclass
+class Readable:
+    lines: list[Line] = field(default_factory=list)
+    anchors: list[Link] = field(default_factory=list)
+    """Each place where a link stands."""
+
+    @cached_property
+    def text(self) -> str:
+        """One line for each block or cell, with white space collapsed."""
+        return "\n".join(line.text for line in self.lines if line.text)
+
+    @property
+    def links(self) -> list[str]:
+        return list(dict.fromkeys(link.url for link in self.anchors))
+
+    @property
+    def captions(self) -> dict[str, str]:
+        """For each link, the captions of all the places where it stands."""
+        found: dict[str, dict[str, None]] = {}
+        for link in self.anchors:
+            found.setdefault(link.url, {})[link.caption] = None
+        return {url: " ".join(words).strip()[:CAPTION_LENGTH] for url, words in found.items()}
+
+
+def join(parts: Iterable[Readable]) -> Readable:
+    whole = Readable()
+    for part in parts:
+        whole.lines += [*part.lines, Line("", "")]
+        whole.anchors += part.anchors
+    return whole
+
+
+def collapse(text: str) -> str:
+    if not text.isascii() or "\0" in text:
+        # Normalising sorts a run of combining marks in quadratic time. A joiner breaks long ones.
+        visible = _MANY_MARKS.sub("\\g<0>\u034f", _INVISIBLE.sub("", text))
+        text = unicodedata.normalize("NFC", visible)
+    return " ".join(text.split())
