@@ -4,18 +4,23 @@ name: headrace
 x-variables: &variables
   HEADRACE_DATABASE_URL: postgresql://headrace:${POSTGRES_PASSWORD:?see docs/running.md}@postgres:5432/headrace
   HEADRACE_AMQP_URL: amqp://headrace:${RABBITMQ_PASSWORD:?see docs/running.md}@rabbitmq:5672/%2F
-  HEADRACE_STORAGE_URL: file:///var/lib/headrace/storage
+  # Blanked, so that these lines of .env reach only the services that need them.
+  POSTGRES_PASSWORD: ""
+  RABBITMQ_PASSWORD: ""
+  HEADRACE_API_TOKEN: ""
 
 x-engine-variables: &engine-variables
   <<: *variables
   HEADRACE_TEMPORAL_ADDRESS: temporal:7233
-  HEADRACE_TEMPORAL_UI_URL: http://127.0.0.1:8233
 
 x-engine: &engine
   build: .
   restart: unless-stopped
   init: true
   stop_grace_period: 45s
+  env_file:
+    - deploy/defaults.env
+    - {path: .env, required: false}
   environment: *engine-variables
   volumes:
     - storage:/var/lib/headrace/storage
@@ -91,6 +96,8 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: headrace
       POSTGRES_PWD: ${POSTGRES_PASSWORD:?see docs/running.md}
+      # Fixed for the life of Temporal's database. The image's default of 4 caps its throughput.
+      NUM_HISTORY_SHARDS: ${TEMPORAL_HISTORY_SHARDS:-512}
       BIND_ON_IP: 0.0.0.0
       DYNAMIC_CONFIG_FILE_PATH: /deploy/temporal-config.yaml
     ports: ["127.0.0.1:7233:7233"]
@@ -135,7 +142,9 @@ services:
         - CMD
         - python
         - -c
-        - from urllib.request import urlopen; urlopen("http://127.0.0.1:8470/readyz", timeout=5)
+        - |
+          from urllib.request import ProxyHandler, build_opener
+          build_opener(ProxyHandler({})).open("http://127.0.0.1:8470/readyz", timeout=5)
 
   worker:
     <<: *engine

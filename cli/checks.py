@@ -7,17 +7,19 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 from urllib.parse import parse_qs, unquote, urlsplit
-from uuid import uuid4
 
 import httpx2
 from pydantic import ValidationError
 
 from cli.roles import build_engine
 from cli.settings import Settings, faults
+from domain.errors import Unavailable
 from headrace_sdk.queues import COMPLETIONS, INTAKE
 from headrace_sdk.scrubbing import Scrubber
+from headrace_sdk.tls import with_uniform_checks
 from migrations import runner
-from service import backlogs
+from service import backlogs, store_users, stored_files
+from service.attributes import AttributesMissing
 from service.engine import Engine
 from store import figures
 
@@ -43,20 +45,22 @@ class Found(Exception):
         self.fix, self.status = fix, status
 
 
+_AGAIN = "Run this again."
 _SET = "Set it as docs/production.md says. `headrace dev` writes a working set to DIR/env."
 _UNEXPECTED = {
     "postgres": "Start PostgreSQL, or correct HEADRACE_DATABASE_URL. The database must exist.",
-    "rabbitmq": "Start RabbitMQ, or correct HEADRACE_AMQP_URL. The virtual host must exist, and"
-    " the user needs all three permissions on it.",
+    "rabbitmq": "Start RabbitMQ 4.0 or later, or correct HEADRACE_AMQP_URL. The virtual host must"
+    " exist, and the user needs all three permissions on it.",
     "temporal": "Start Temporal, or correct HEADRACE_TEMPORAL_ADDRESS, _NAMESPACE, _API_KEY or"
     " _TLS_*. The namespace must exist.",
-    "storage": "Correct HEADRACE_STORAGE_URL or the AWS_* variables, or let this user write there.",
+    "storage": "Correct HEADRACE_STORAGE_URL or the AWS_* variables, make room, or let this user"
+    " write and list there.",
     "api": "Start `headrace serve --role api`, or correct HEADRACE_API_URL.",
 }
 
 
-async def examine(variables: dict[str, str]) -> list[Finding]:
-    """`variables` override the environment's."""
+async def examine(variables: dict[str, str], *, store: bool = False) -> list[Finding]:
+    """`variables` override the environment's. With `store`, every stored file is read too."""
     given: Any = {name.removeprefix("HEADRACE_").lower(): text for name, text in variables.items()}
     try:
         settings = Settings(**{k: v for k, v in given.items() if k in Settings.model_fields})
@@ -69,7 +73,8 @@ async def examine(variables: dict[str, str]) -> list[Finding]:
         return [Finding("storage", "fault", str(error), _UNEXPECTED["storage"])]
     logging.getLogger("aiormq").setLevel(logging.CRITICAL)
     async with engine.opened():
-        return await _Visit(settings, engine).findings()
+        visit = _Visit(settings, engine)
+        return [*await visit.findings(), *(await visit.files() if store else ())]
 
 
 class _Visit:
@@ -91,17 +96,41 @@ class _Visit:
             ("intake", "rabbitmq", "schema"),
             ("processors", "rabbitmq", "schema"),
             ("flow", "schema"),
+            ("retention", "schema", "storage"),
         ):
             look = getattr(self, f"_{check}")
             self._checks[check] = asyncio.create_task(self._check(check, look, needs))
         return await asyncio.gather(*self._checks.values())
 
-    async def _check(
-        self, check: str, look: Callable[[], Awaitable[str]], needs: list[str]
-    ) -> Finding:
+    async def files(self) -> list[Finding]:
+        """With no time limit, and a finding for each bad file."""
+        if skipped := await self._skipped("files", ["schema", "storage"]):
+            return [skipped]
+        try:
+            report = await stored_files.check(self._engine)
+        except Unavailable as outage:
+            return [Finding("files", "fault", self._scrubber.brief(str(outage)), _AGAIN)]
+        return [
+            Finding(
+                "files",
+                "fault" if bad.was_stored else "warning",
+                f"{bad.key} is {bad.problem}: {bad.named_by}",
+                "Copy it from a backup of the store to that key.",
+            )
+            for bad in report.bad
+        ] or [Finding("files", "ok", f"{report.checked:,} read, and each has its SHA-256")]
+
+    async def _skipped(self, check: str, needs: list[str]) -> Finding | None:
         for need in needs:
             if (await self._checks[need]).status in ("fault", "skipped"):
                 return Finding(check, "skipped", f"needs {need}")
+        return None
+
+    async def _check(
+        self, check: str, look: Callable[[], Awaitable[str]], needs: list[str]
+    ) -> Finding:
+        if skipped := await self._skipped(check, needs):
+            return skipped
         try:
             return Finding(check, "ok", await asyncio.wait_for(look(), ANSWER_SECONDS))
         except Found as found:
@@ -110,7 +139,7 @@ class _Visit:
             # A server's own words, which may quote what we sent it.
             words = "no answer in time" if isinstance(error, TimeoutError) else str(error)
             detail = self._scrubber.brief(words.partition("\n")[0] or type(error).__name__)
-            return Finding(check, "fault", detail, _UNEXPECTED.get(check, "Run this again."))
+            return Finding(check, "fault", detail, _UNEXPECTED.get(check, _AGAIN))
 
     async def _postgres(self) -> str:
         return f"PostgreSQL {await figures.server_version(self._engine.db)}"
@@ -132,27 +161,40 @@ class _Visit:
         return "connected, and the engine's queues exist"
 
     async def _temporal(self) -> str:
-        await self._engine.temporal.check()
+        try:
+            await self._engine.temporal.check()
+        except AttributesMissing as missing:
+            raise Found(str(missing), "Add them as docs/temporal.md says.") from None
         return f"connected to the namespace {self._settings.temporal_namespace}"
 
     async def _storage(self) -> str:
-        store = self._engine.blobs
-        probe = await store.put_at(f"doctor/{uuid4()}", b"probe")
-        await store.get(probe)
-        await store.delete(probe)
+        await self._engine.blobs.check()
         return "wrote, read and deleted a file"
+
+    async def _retention(self) -> str:
+        if others := await store_users.others(self._engine):
+            fix = (
+                "Give each deployment a store of its own. If that database is gone, or this one"
+                " was restored from its dump, delete the file. Until then no blob is removed."
+            )
+            raise Found(f"another database uses this store: {_some(others)}", fix, "warning")
+        period = self._settings.retention
+        return f"finished runs are kept for {period or 'ever'}"
 
     async def _api(self) -> str:
         url = httpx2.URL(self._settings.api_url)
         # A proxy would take these for its own machine.
         remote = url.host not in ("127.0.0.1", "::1", "localhost")
-        async with httpx2.AsyncClient(base_url=url, trust_env=remote, timeout=10) as client:
+        verify = with_uniform_checks(httpx2.create_ssl_context())
+        async with httpx2.AsyncClient(
+            base_url=url, trust_env=remote, verify=verify, timeout=10
+        ) as client:
             answer = await client.get("/readyz")
         if answer.status_code not in (200, 503) or b'"down"' not in answer.content:
             raise ValueError(f"/readyz answered {answer.status_code}, and not as Headrace does")
         if down := answer.json()["down"]:
             fix = "Mend that server, or run `headrace doctor` where the API runs."
-            raise Found(f"it cannot reach {', '.join(down)}", fix)
+            raise Found(f"it cannot use {', '.join(down)}", fix)
         return "ready"
 
     async def _worker(self) -> str:

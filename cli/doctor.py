@@ -1,8 +1,11 @@
 """`headrace doctor`."""
 
 import asyncio
+import io
 import os
+from contextlib import redirect_stdout
 from dataclasses import asdict
+from typing import Annotated
 
 import typer
 
@@ -12,7 +15,12 @@ from cli.output import AsJson, print_json, row
 _WIDTHS = (7, 10, 0)
 
 
-def doctor(as_json: AsJson = False) -> None:
+def doctor(
+    store: Annotated[
+        bool, typer.Option("--store", help="Also read every stored file, and name any bad one.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
     """Check the engine's settings, servers, schema, roles and workers. Exits 1 on a fault."""
     # Imported here so that the other commands start without the engine's libraries.
     from cli import checks
@@ -20,7 +28,8 @@ def doctor(as_json: AsJson = False) -> None:
     # Never in part: a local stack's settings must not fill the gaps in another deployment's.
     named = ("HEADRACE_DATABASE_URL", "HEADRACE_AMQP_URL", "HEADRACE_TEMPORAL_ADDRESS")
     local = {} if any(map(os.environ.get, named)) else local_variables()
-    findings = asyncio.run(checks.examine(local))
+    with redirect_stdout(io.StringIO()):  # the engine's log, which the findings repeat
+        findings = asyncio.run(checks.examine(local, store=store))
     healthy = all(finding.status != "fault" for finding in findings)
     if as_json:
         print_json({"healthy": healthy, "checks": list(map(asdict, findings))})

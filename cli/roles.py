@@ -25,6 +25,7 @@ from domain.handoff import TASK_QUEUE
 from headrace_sdk.errors import DatabaseDown
 from intake.role import run_intake
 from migrations.runner import migrate
+from service import store_users
 from service.engine import Engine, Options, patiently, repeat
 from service.temporal import Temporal
 from store.database import Database
@@ -95,6 +96,7 @@ async def _run(settings: Settings, engine: Engine, roles: Collection[str]) -> No
     async with engine.opened(), asyncio.TaskGroup() as group:
         for role in roles:
             group.create_task(_role(role, settings, engine))
+        group.create_task(repeat(lambda: store_users.note_use(engine), store_users.NOTE_SECONDS))
         if address := settings.metrics_listen:
             group.create_task(run_monitor(engine, open_listener(f"//{address}")))
         log.info("serving", roles=list(roles))

@@ -11,7 +11,18 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from domain import handoff
+from domain.errors import Unavailable
 from domain.runs import Run
+
+_REFUSED = (
+    RPCStatusCode.PERMISSION_DENIED,
+    RPCStatusCode.UNAUTHENTICATED,
+    RPCStatusCode.UNIMPLEMENTED,
+)
+
+
+class AttributesMissing(Unavailable):
+    pass
 
 
 def attributes_of(run: Run) -> dict[str, str]:
@@ -28,19 +39,30 @@ async def register_attributes(client: Client) -> None:
     """Asks by a query first, which works where the operator service is closed to us."""
     query = " AND ".join(f"{name} = 'none'" for name in handoff.ATTRIBUTES)
     while not await _answers(client, query):
-        operator, namespace = client.operator_service, client.namespace
-        known = await operator.list_search_attributes(
-            ListSearchAttributesRequest(namespace=namespace)
-        )
-        missing = dict.fromkeys(
-            (name for name in handoff.ATTRIBUTES if name not in known.custom_attributes),
-            IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
-        )
-        if missing:
-            await operator.add_search_attributes(
-                AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
-            )
+        try:
+            await _add_missing(client)
+        except RPCError as error:
+            if error.status not in _REFUSED:
+                raise
+            raise AttributesMissing(
+                f"Temporal: an admin must add the Keyword search attributes"
+                f" {', '.join(handoff.ATTRIBUTES)} to the namespace {client.namespace},"
+                " because this account may not"
+            ) from error
         await asyncio.sleep(0.1)
+
+
+async def _add_missing(client: Client) -> None:
+    operator, namespace = client.operator_service, client.namespace
+    known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=namespace))
+    missing = dict.fromkeys(
+        (name for name in handoff.ATTRIBUTES if name not in known.custom_attributes),
+        IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD,
+    )
+    if missing:
+        await operator.add_search_attributes(
+            AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
+        )
 
 
 async def _answers(client: Client, query: str) -> bool:

@@ -11,9 +11,11 @@ from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
+import structlog
+
 from domain import limits
 from domain.errors import NotFound
-from service import blobs
+from service import blobs, store_users
 from service.engine import Engine, several_at_once
 from store import audit, blob_uses, retention
 from store.blob_uses import HOLDERS, RUNS, Holder
@@ -28,9 +30,15 @@ _KEY = re.compile(r"blobs/[0-9a-f]{64}")
 _EVIDENCE = re.compile(r"failures/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})/")
 
 
+log = structlog.get_logger()
+
+
 async def sweep(engine: Engine, seconds: float) -> None:
     """Once a period, on one bridge."""
     if not await blob_uses.is_due(engine.db, PERIOD_SECONDS):
+        return
+    if others := await store_users.others(engine):
+        log.warning("no blob is removed, because another database uses the store", files=others)
         return
     async with Database(engine.db.url, 1) as own, own.connection() as session:
         if await blob_uses.begin(session) and await blob_uses.is_due(session, PERIOD_SECONDS):
@@ -41,6 +49,23 @@ async def sweep(engine: Engine, seconds: float) -> None:
                     await audit.record(
                         session, "engine", "retention.blobs", "retention", None, **done
                     )
+
+
+async def bodies_in(
+    engine: Engine, recordings: Iterable[str], *, whole_keys: bool = False
+) -> set[str]:
+    """A recording is a blob that names more blobs."""
+    bodies: set[str] = set()
+    pattern = blob_uses.key_pattern(whole_keys)
+
+    async def read(key: str) -> None:
+        with suppress(NotFound):
+            if await blobs.size(engine, key) <= limits.BLOB_BYTES:
+                recording = await blobs.get(engine, key)
+                bodies.update(re.findall(pattern, recording.decode("latin-1")))
+
+    await several_at_once(recordings, read)
+    return bodies
 
 
 class _Sweep:
@@ -69,23 +94,11 @@ class _Sweep:
         """Goes on from where the last call for this holder stopped."""
         while rows := await blob_uses.named(self._session, holder, self._places.get(holder)):
             await self._spare({key for row in rows for key in row["keys"]})
-            await self._spare_bodies({key for row in rows for key in row["recordings"]})
+            recordings = {key for row in rows for key in row["recordings"]}
+            await self._spare(await bodies_in(self._engine, recordings))
             self._places[holder] = tuple(rows[-1])[2:]
             if len(rows) < holder.batch:
                 return
-
-    async def _spare_bodies(self, recordings: Iterable[str]) -> None:
-        """A recording is a blob that names more blobs."""
-        bodies: set[str] = set()
-
-        async def read(key: str) -> None:
-            with suppress(NotFound):
-                if await blobs.size(self._engine, key) <= limits.BLOB_BYTES:
-                    recording = await blobs.get(self._engine, key)
-                    bodies.update(_KEY.findall(recording.decode("latin-1")))
-
-        await several_at_once(recordings, read)
-        await self._spare(bodies)
 
     async def _spare(self, keys: set[str]) -> None:
         for key in await blob_uses.strike(self._session, [*keys, *(ASIDE + k for k in keys)]):

@@ -1,8 +1,9 @@
-"""Whether each server answers."""
+"""Whether each server answers, and the store can be written."""
 
 import asyncio
 from collections.abc import Awaitable
 
+from headrace_sdk.errors import Failure
 from service.engine import OUTAGES, Engine
 
 ANSWER_SECONDS = 3
@@ -13,6 +14,7 @@ async def servers_up(engine: Engine) -> dict[str, bool]:
         "postgres": engine.db.execute("SELECT"),
         "rabbitmq": engine.broker.check(),
         "temporal": engine.temporal.check(),
+        "storage": engine.blobs.check(),
     }
     return dict(zip(checks, await asyncio.gather(*map(_answers, checks.values())), strict=True))
 
@@ -20,6 +22,6 @@ async def servers_up(engine: Engine) -> dict[str, bool]:
 async def _answers(check: Awaitable[object]) -> bool:
     try:
         await asyncio.wait_for(check, ANSWER_SECONDS)
-    except (*OUTAGES, TimeoutError):
+    except (*OUTAGES, Failure, TimeoutError):
         return False
     return True

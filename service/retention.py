@@ -1,9 +1,10 @@
-"""Deletes runs that ended long ago, a family at a time, and the downloads saved for them."""
+"""Deletes runs that ended long ago, a family at a time, and other rows past the period."""
 
 from datetime import datetime
 
 from service.engine import Engine
-from store import audit, retention
+from store import audit, expiries, retention
+from store.expiries import EXPIRIES, Expiry
 from store.retention import Place
 
 BATCH = 500
@@ -14,6 +15,9 @@ async def expire(engine: Engine, seconds: float) -> None:
     for batch in (_runs, _downloads):
         place = None
         while place := await batch(engine, before, place):
+            pass
+    for expiry in EXPIRIES:
+        while await _rows(engine, expiry, before) == BATCH:
             pass
 
 
@@ -36,3 +40,13 @@ async def _downloads(engine: Engine, before: datetime, after: Place | None) -> P
         if count := sum(row["deleted"] for row in rows):
             await audit.record(tx, "engine", "retention.downloads", "retention", deleted=count)
     return tuple(rows[-1])[:3] if rows else None
+
+
+async def _rows(engine: Engine, expiry: Expiry, before: datetime) -> int:
+    async with engine.db.transaction() as tx:
+        if not await retention.take_turn(tx, "rows"):
+            return 0
+        if count := await expiries.delete_batch(tx, expiry, before, BATCH):
+            detail = {"table": expiry.table, "deleted": count}
+            await audit.record(tx, "engine", "retention.rows", "retention", None, **detail)
+    return count

@@ -34,7 +34,10 @@ async def place(
     if standing is None:
         raise NotFound(f"there is no source {source!r}")
     fate = Rollout.model_validate(standing["rollout"]).fate(source, key)
-    if standing["handed_over"] or (fate != "live" and not standing["has_run"]):
+    if standing["handed_over"]:
+        await _require_same_input(tx, key, request)
+        return Placed(source=source, owner="legacy"), None
+    if fate != "live" and not standing["has_run"]:
         await _hand_over(tx, key, request, item, shadow=fate == "shadow")
         return Placed(source=source, owner="legacy"), None
     if isinstance(request, Unreadable):
@@ -55,13 +58,19 @@ async def _hand_over(
     digest = values.digest(start.input) if start else None
     id = await handovers.insert(tx, source, key, external_id, digest, item)
     if id is None:
-        if digest and await handovers.digest_of(tx, source, key) not in (None, digest):
-            raise Conflict(f"the key {key!r} went to the legacy system with another input")
+        await _require_same_input(tx, key, request)
     elif shadow and start and values.size(start.input) <= limits.INPUT_BYTES:
         await shadows.insert(tx, id, source, external_id, start.input)
     elif shadow:
         await shadows.insert(tx, id, source, external_id, {})
         await shadows.close(tx, id, None, [], "Headrace would have parked it")
+
+
+async def _require_same_input(tx: Sql, key: str, request: Start | Unreadable) -> None:
+    if isinstance(request, Start):
+        first = await handovers.digest_of(tx, request.source, key)
+        if first not in (None, values.digest(request.input)):
+            raise Conflict(f"the key {key!r} went to the legacy system with another input")
 
 
 async def read(engine: Engine, source: str) -> RolloutView:

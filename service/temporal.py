@@ -11,7 +11,7 @@ from uuid import UUID
 import structlog
 from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.client import (
     AsyncActivityHandle,
     Client,
@@ -39,6 +39,7 @@ from service.verdicts import Verdict, try_again
 ANSWER_SECONDS = 15
 LAUNCHES_IN_FLIGHT = 500
 
+_NO_ANSWER = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED)
 _RUN = SearchAttributeKey.for_keyword(handoff.RUN_ATTRIBUTE)
 
 log = structlog.get_logger()
@@ -82,15 +83,27 @@ class Temporal:
         return f"{self._ui_url.rstrip('/')}/{place}" if self._ui_url else None
 
     @asynccontextmanager
-    async def connected(self) -> AsyncIterator[Client]:
-        """A call in the block that fails or hangs is raised as `Unavailable`."""
+    async def connected(self, *, listing: bool = False) -> AsyncIterator[Client]:
+        """A call in the block that fails or hangs is raised as `Unavailable`.
+
+        A listing reads Temporal's visibility store, which can be out while workflows go on.
+        """
         try:
             async with asyncio.timeout(ANSWER_SECONDS):
                 yield self._client or await self._connect()
         except (RPCError, TimeoutError) as error:
-            self.answering = False
-            raise Unavailable(f"Temporal: {str(error) or 'no answer in time'}") from error
-        self.answering = True
+            why = f"Temporal: {str(error) or 'no answer in time'}"
+            if not listing and (isinstance(error, TimeoutError) or error.status in _NO_ANSWER):
+                self._note_outage(why)
+            raise Unavailable(why) from error
+        if not (listing or self.answering):
+            log.info("Temporal answers again")
+            self.answering = True
+
+    def _note_outage(self, why: str) -> None:
+        if self.answering:
+            log.warning("Temporal does not answer, so results reach it later", error=why)
+        self.answering = False
 
     async def close(self) -> None:
         for launch in self._launches:
@@ -99,7 +112,10 @@ class Temporal:
 
     async def check(self) -> None:
         async with self.connected() as client:
-            await client.service_client.check_health()
+            # Not the health call, which Temporal Cloud refuses to a namespace's API key.
+            await client.workflow_service.describe_namespace(
+                DescribeNamespaceRequest(namespace=self._namespace)
+            )
 
     async def last_poll(self) -> datetime | None:
         """When a worker last asked for an activity."""
@@ -218,10 +234,10 @@ class Temporal:
 
     async def _listed(self, condition: str) -> AsyncIterator[WorkflowExecution]:
         """Each page has its own time limit, or a long list could never be read."""
-        async with self.connected() as client:
+        async with self.connected(listing=True) as client:
             pages = client.list_workflows(f"WorkflowType = '{handoff.WORKFLOW}' AND {condition}")
         while pages.current_page is None or pages.next_page_token:
-            async with self.connected():
+            async with self.connected(listing=True):
                 await pages.fetch_next_page()
             for workflow in pages.current_page or ():
                 yield workflow
@@ -240,6 +256,7 @@ class Temporal:
                     )
                 except (RuntimeError, ValueError) as error:
                     why = f"Temporal: cannot connect to {self._address}: {error}"
+                    self._note_outage(why)
                     raise Unavailable(why) from error
                 await register_attributes(client)
                 self._client = client

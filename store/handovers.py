@@ -23,7 +23,9 @@ async def standing(db: Sql, source: str, key: str | None) -> Row | None:
     """The source's rollout, and who has this notification already."""
     return await db.fetchrow(
         """SELECT rollout,
-            EXISTS (SELECT FROM handover WHERE source = $1 AND key = $2) AS handed_over,
+            EXISTS (SELECT FROM handover WHERE source = $1 AND key = $2)
+                OR EXISTS (SELECT FROM pruned_handover WHERE digest = handover_digest($1, $2))
+                AS handed_over,
             EXISTS (SELECT FROM run WHERE source = $1 AND idempotency_key = $2) AS has_run
         FROM source WHERE name = $1""",
         *(source, key),

@@ -94,7 +94,9 @@ async def connect(url: str, *, writable: bool = True, **options: Any) -> Connect
 
 def create_pool(url: str, size: int, **options: Any) -> Pool:
     """It connects only when a connection is needed."""
-    return asyncpg.create_pool(url, min_size=0, max_size=size, connect=connect, **options)
+    options |= {"min_size": 0, "max_size": size, "connect": connect}
+    pool: Pool = asyncpg.create_pool(url, **options)
+    return pool
 
 
 @asynccontextmanager

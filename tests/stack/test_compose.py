@@ -1,6 +1,9 @@
 import json
 import os
+import re
+import shutil
 import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -15,10 +18,10 @@ ROOT = Path(__file__).parents[2]
 SECRETS = {"POSTGRES_PASSWORD": "pg1", "RABBITMQ_PASSWORD": "mq2", "HEADRACE_API_TOKEN": "api3"}
 
 
-def compose_config(variables):
+def compose_config(variables, *options):
     program = install_program("docker-compose") / "docker-compose"
     return subprocess.run(
-        [program, "--env-file", os.devnull, "config", "--format", "json"],
+        [program, *(options or ("--env-file", os.devnull)), "config", "--format", "json"],
         cwd=ROOT,
         env=variables,
         capture_output=True,
@@ -71,8 +74,42 @@ def test_each_role_gets_valid_settings_and_the_processors_storage(services, role
     assert service["command"] == ["serve", "--role", role]
     assert fields.keys() >= {k for k, f in Settings.model_fields.items() if f.is_required()}
     assert service["volumes"][0] == services["processors"]["volumes"][0]
-    fields.pop("secrets_dir", None)  # which the SDK reads
+    fields = {k: v for k, v in fields.items() if k in Settings.model_fields}
     assert Settings(**fields).storage_url == f"file://{service['volumes'][0]['target']}"
+
+
+def test_settings_in_env_reach_every_role_and_its_secrets_do_not(tmp_path):
+    settings = {
+        "HEADRACE_RETENTION": "90d",
+        "HEADRACE_STORAGE_URL": "s3://documents",
+        "AWS_REGION": "eu-west-1",
+        "OTEL_SERVICE_NAME": "intake",
+    }
+    (tmp_path / ".env").write_text("".join(f"{k}={v}\n" for k, v in (SECRETS | settings).items()))
+    shutil.copytree(ROOT / "deploy", tmp_path / "deploy")
+    answer = compose_config({}, "--file", shutil.copy(ROOT / "docker-compose.yml", tmp_path))
+    assert answer.returncode == 0, answer.stderr
+    services = json.loads(answer.stdout)["services"]
+    for name in ("api", "worker", "bridge", "intake", "processors"):
+        variables = services[name]["environment"]
+        assert variables.items() >= settings.items()
+        given = {secret for secret in SECRETS if variables[secret]}
+        assert given == ({"HEADRACE_API_TOKEN"} if name == "api" else set())
+
+
+def test_temporal_has_shards_to_grow_into(services):
+    assert services["temporal"]["environment"]["NUM_HISTORY_SHARDS"] == "512"
+
+
+def test_the_image_has_what_every_pattern_needs_and_can_do_without_what_it_removes(services):
+    recipe = (ROOT / "Dockerfile").read_text()
+    assert re.search(r'pip install .* "\.\[all\]"', recipe)
+    assert re.search(r"apt-get install .* chromium\b", recipe)
+    assert services["processors"]["environment"]["HEADRACE_CHROMIUM_SANDBOX"] == "off"
+    assert re.findall(r"pip uninstall --yes (.*)", recipe) == ["py-rattler"]
+    program = "import sys; sys.modules['rattler'] = None\n"
+    program += "import cli.main, cli.checks, processors.worker"
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
 
 def test_temporal_is_tuned_like_the_embedded_one():

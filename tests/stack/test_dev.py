@@ -20,6 +20,8 @@ from cli.stack.folder import Folder
 from tests.support.launching import HEADRACE
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def process_table():
     table = subprocess.check_output(["ps", "-Aww", "-o", "pid=,ppid=,stat=,args="], text=True)
