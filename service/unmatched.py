@@ -4,10 +4,11 @@ from domain import items
 from domain.errors import Conflict, NotFound
 from domain.items import Item, Route, Unmatched
 from domain.rollout import Placed
+from domain.triggers import Trigger
 from domain.views import Page
 from service import intake, rollouts, starts
 from service.engine import Engine
-from store import audit, unmatched
+from store import audit, triggers, unmatched
 from store.database import Row, Sql
 
 
@@ -26,12 +27,10 @@ async def read(engine: Engine, id: int) -> Unmatched:
 
 async def route(engine: Engine, id: int, request: Route, actor: str) -> Placed:
     """It then goes the way of any mail of that source, rollout included."""
-    item = Item.from_json((await _row(engine, id))["item"])
-    routing = await intake.route(engine, item, request.source)
-    if routing.problem:
-        await unmatched.explain(engine.db, id, routing)
-        raise Conflict(f"mail {id} is still unmatched: {routing.problem}")
-    [source] = routing.candidates
+    row = await _row(engine, id)
+    item = Item.from_json(row["item"])
+    # A person who names the source vouches for the mail, so no part of `match` is asked.
+    source = request.source or await _match_again(engine, row, item)
     start = items.start_with(item, source, {"message": item.blob})
     async with engine.db.transaction() as tx:
         await _remove(tx, id, actor, "unmatched.route", request.reason, source=source)
@@ -39,6 +38,16 @@ async def route(engine: Engine, id: int, request: Route, actor: str) -> Placed:
     if saved:
         await starts.set_off(engine, saved)
     return placed
+
+
+async def _match_again(engine: Engine, row: Row, item: Item) -> str:
+    view = await triggers.read(engine.db, row["trigger"])
+    fixed = Trigger.model_validate(view.document).section.source if view else None
+    routing = await intake.route(engine, item, fixed)
+    if routing.problem:
+        await unmatched.explain(engine.db, row["id"], routing)
+        raise Conflict(f"mail {row['id']} is still unmatched: {routing.problem}")
+    return routing.candidates[0]
 
 
 async def discard(engine: Engine, id: int, actor: str, reason: str | None = None) -> None:

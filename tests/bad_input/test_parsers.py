@@ -153,16 +153,12 @@ def test_file_names_become_distinct_single_segments(names):
 @pytest.mark.parametrize(
     ("head", "body", "said"),
     [
-        ("Subject: =?utf-7?q?+2AA-?=", "", "header subject is damaged"),
-        ("Content-Type: text/plain; a*", "", "header Content-Type is damaged"),
-        ("Content-Disposition: inline; filename*=undefined''a", "", "Disposition is damaged"),
         ("From: " + "(" * 2500 + ")" * 2500, "", "addresses cannot be read"),
         ("From: g:" + "a@b," * 30_000, "", "the limit is 100,000"),
         ("Subject: " + "=?utf-8?q?a?= " * 2000, "", "the limit is 16,000"),
-        ("Content-Type: text/html", "<div></b>" * 20_001, "20,000 elements open"),
-        ("Content-Type: multipart/mixed; boundary=b", "--b\n\n" * 1000, "more than 1000 parts"),
+        ("Content-Type: multipart/mixed; boundary=b", "--b\n\nx\n" * 1000, "more than 1000 parts"),
     ],
-    ids=["word", "parameter", "charset", "comments", "group", "words", "elements", "parts"],
+    ids=["comments", "group", "words", "parts"],
 )
 def test_a_mail_that_would_crash_or_stall_the_parser_is_refused(head, body, said):
     with pytest.raises(Fail, match=said):

@@ -4,9 +4,6 @@ from hypothesis import strategies as st
 
 from domain import matching
 from domain.rollout import Rollout
-from processors.config.notice import Match
-from processors.mail.message import read_mail
-from processors.mail.notice import matches
 from tests.intake.outside import mail
 
 percents = st.floats(0, 100)
@@ -44,25 +41,6 @@ def test_a_change_of_rollout_keeps_what_it_leaves_out(change, expected):
     assert (after.mode, after.percent, after.queue("s")) == expected
 
 
-@given(
-    st.sampled_from(["a@x.example", '"A, B" <A@X.example>', "b@y.example, a@x.example", "<>"]),
-    st.sampled_from(["Order 1", "Order\r\n  1", "=?utf-8?q?Ordre_e=CC=81?=", "Or\u200bder 1", ""]),
-    st.fixed_dictionaries(
-        {"subject": st.sampled_from(["^Order 1$", "é$", "^$", "."])},
-        optional={
-            "from": st.lists(st.sampled_from(["*@X.example", "b@*"]), max_size=2),
-            "to": st.lists(st.sampled_from(["intake@*", "other@*"]), max_size=2),
-        },
-    ),
-)
-def test_match_means_here_what_it_means_to_the_stock_processors(sender, subject, section):
-    content = mail(sender, subject)
-
-    routing = matching.route(content, matching.read_rules({"s": section}))
-
-    assert (routing.problem is None) == matches(read_mail(content), Match(**section))
-
-
 @given(st.binary(), st.binary())
 def test_any_bytes_in_headers_give_text_that_can_be_stored(sender, subject):
     envelope = matching.route(b"From: " + sender + b"\nSubject: " + subject, {}).envelope
@@ -87,4 +65,4 @@ def test_a_pattern_that_runs_away_leaves_the_mail_unmatched(monkeypatch):
 
 def test_a_malformed_header_does_not_hide_the_other_recipients():
     mail = b"To: in@firm.example\nCc: (unclosed\n\n"
-    assert "in@firm.example" in matching.read_envelope(mail).recipients
+    assert "in@firm.example" in matching.route(mail, {}).envelope.recipients

@@ -2,9 +2,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from demo.portal import pdf
-from processors.config.notice import Match
-from processors.mail.message import read_mail
-from processors.mail.notice import matches
+from domain import matching
 from tests.processors.pipeline import EXAMPLES, example, example_notice, outcome
 
 SOURCES = sorted(path.name for path in EXAMPLES.iterdir() if path.is_dir())
@@ -36,12 +34,12 @@ async def test_a_fixture_gives_its_expected_outcome(pipeline, portal, request, n
 
 
 def test_each_notice_matches_its_own_source_alone(portal):
-    rules = {
-        name: Match.model_validate(example(name, portal)["config"]["match"]) for name in SOURCES
-    }
+    rules = matching.read_rules(
+        {name: example(name, portal)["config"]["match"] for name in SOURCES}
+    )
     for name, fixture in FIXTURES:
-        mail = read_mail(example_notice(name, fixture, portal))
-        assert [source for source, rule in rules.items() if matches(mail, rule)] == [name]
+        routing = matching.route(example_notice(name, fixture, portal), rules)
+        assert (routing.candidates, routing.problem) == ([name], None)
 
 
 @pytest.mark.usefixtures("chromium")

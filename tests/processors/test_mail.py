@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from demo.portal import pdf
 from headrace_sdk import Fail, Halt
 from processors import filenames, patterns
-from processors.config.notice import Match, Parse
+from processors.config.notice import Parse
 from processors.mail.message import read_mail
-from processors.mail.notice import matches, read_notice
+from processors.mail.notice import read_notice
 from processors.mail.rewrites import unwrap
 from tests.processors.pipeline import notice
 
@@ -215,13 +215,6 @@ def test_rules_halt_before_fields_are_required():
     rules = [{"subject": "^Test", "halt": "ignored"}]
     with pytest.raises(Halt, match="ignored"):
         read(notice(Subject="Test"), rules=rules, fields={"x": {"label": "No", "required": True}})
-
-
-def test_match_needs_every_condition():
-    match = Match.model_validate({"from": ["*@Court.example"], "subject": "^Notice"})
-    assert matches(read_mail(notice(From='"Clerk, Deputy" <c@court.example>')), match)
-    assert not matches(read_mail(notice(From='"c@court.example" <c@other.example>')), match)
-    assert not matches(read_mail(notice(Subject="Re: Notice")), match)
 
 
 def nested(depth):

@@ -1,0 +1,96 @@
+"""A mail's files: what each one is, and which of them a source keeps."""
+
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from mailformats.contents import File
+from mailformats.limits import cut_short, unreadable
+from processors import filenames, filetypes
+from processors.config.notice import Attachments
+from processors.outputs import PassedOver
+
+_CUT_SHORT = "is cut short"
+_SHOWS_ITS_END = {"pdf", "zip", "docx", "xlsx", "pptx", "png", "jpg"}
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    type: str
+    data: bytes = field(repr=False)
+    fingerprint: str
+    """Like a hash of `data`, but the same whichever line endings the mail was saved with."""
+    listed: bool = True
+    """The mail's digest covers it."""
+    opened: bool = False
+    passed_over: str = ""
+    fault: str = ""
+    """How it is not what it claims, in words to follow its name. `type` is then its claim."""
+
+
+def attachment_of(file: File) -> Attachment:
+    name, why = filenames.base_name(file.name), file.passed_over
+    fault = "" if why or file.opened else filetypes.fault(file.data, name, file.type) or ""
+    media_type = filetypes.sniff(file.data, name, file.type)
+    if (
+        file.unclosed
+        and not why
+        and (fault or filetypes.short_name(media_type) not in _SHOWS_ITS_END)
+    ):
+        raise cut_short(name or file.type)
+    if media_type in {filetypes.UNKNOWN, "text/plain"} or (fault and not _is_cut_short(fault)):
+        media_type = filetypes.claimed_type(name, file.type)
+    if fault and file.in_text:
+        why = f"it {fault}"
+    elif not (why or fault or file.data):
+        why = "it is empty"
+    name = filenames.safe_name(name or f"attachment{filetypes.extension(media_type)}")
+    return Attachment(
+        name, media_type, file.data, file.fingerprint, file.listed, file.opened, why, fault
+    )
+
+
+def choose(
+    parts: list[Attachment], config: Attachments
+) -> tuple[list[Attachment], list[PassedOver]]:
+    """The files to keep, and every other part. A file that is wanted and damaged fails the run."""
+    judged = [
+        (part, part.passed_over or _unwanted(part, config))
+        for part in parts
+        if not part.opened or _asked_for(part, config)
+    ]
+    kept = [part for part, why in judged if not (why or part.fault)]
+    passed_over = []
+    for part, why in judged:
+        # A sender's stand-in for one of several documents does not hold up the others. Half a
+        # file means that the mail was damaged on its way.
+        if not why and part.fault:
+            if _is_cut_short(part.fault) or all(other.type != part.type for other in kept):
+                raise unreadable(f"the attachment {part.name!r} {part.fault}")
+            why = f"it {part.fault}"
+        if why:
+            passed_over.append(PassedOver(name=part.name, type=part.type, why=why))
+    return kept, passed_over
+
+
+def _is_cut_short(fault: str) -> bool:
+    return fault.startswith(_CUT_SHORT)
+
+
+def _asked_for(wrapper: Attachment, config: Attachments) -> bool:
+    """What a wrapper holds is kept in its place, unless the source names its kind."""
+    suffix = filenames.split(wrapper.name)[1].lower()
+    globs = [*(config.include or []), *(f".{type}" for type in config.types or [])]
+    return bool(suffix) and any(glob.lower().endswith(suffix) for glob in globs)
+
+
+def _unwanted(part: Attachment, config: Attachments) -> str:
+    if config.types is not None and filetypes.short_name(part.type) not in config.types:
+        return "its type is not in parse.attachments.types"
+    if config.include is not None and not _like(part.name, config.include):
+        return "its name is not in parse.attachments.include"
+    return "its name is in parse.attachments.exclude" if _like(part.name, config.exclude) else ""
+
+
+def _like(name: str, globs: list[str]) -> bool:
+    return any(fnmatchcase(name.lower(), glob.lower()) for glob in globs)
