@@ -18,7 +18,10 @@ def pause(source: str, reason: Reason = None, as_json: AsJson = False) -> None:
 
 
 def resume(source: str, reason: Reason = None, as_json: AsJson = False) -> None:
-    """Release a paused source's steps, oldest first."""
+    """Release a paused source's steps, oldest first. A rejected login gets one more try.
+
+    Sources that were paused for the same rejected login go on too.
+    """
     _change(source, {"paused": False}, reason, as_json)
 
 
@@ -41,6 +44,8 @@ def limit(
 
 def in_words(controls: Json) -> str:
     words = [f"paused ({controls['pause_reason']})"] if controls["paused"] else []
+    if controls["paused"] and controls.get("refused_account"):
+        words.append("until its secret changes or any source of that account is resumed")
     if most := controls["max_concurrent_runs"]:
         words.append(f"at most {most:,} at once")
     if rate := controls["max_starts_per_minute"]:

@@ -9,7 +9,7 @@ from domain.rollout import Rollout
 from domain.views import Controls
 from service import dispatching
 from service.engine import Engine
-from store import audit, controls, handovers, triggers
+from store import accounts, audit, controls, handovers, triggers
 from store.database import Row, Sql
 
 RELEASE_BATCH = 200
@@ -26,16 +26,37 @@ async def change(engine: Engine, name: str, request: ControlsChange, actor: str)
     async with engine.db.transaction() as tx:
         if moving:
             await handovers.lock_rollout(tx, name)
+        if request.paused is False:
+            await accounts.lock(tx)
         source = await controls.lock(tx, name)
         if source is None:
             raise NotFound(f"there is no source {name!r}")
         if moving:
             changes["rollout"] = await _rollout(tx, source, request.rollout or Rollout(mode="live"))
-        changed = Controls(**dict(source) | changes)
         if changes:
-            await controls.write(tx, name, changed)
+            await controls.write(tx, name, Controls(**dict(source) | changes))
             await audit.record(tx, actor, "source.controls", name, request.reason, **changes)
-    return changed
+        if request.paused is not None:
+            await controls.note_decision(tx, name, request.paused)
+            changes["refused_account"] = None
+        if request.paused is False and (account := source["refused_account"]):
+            for other in await accounts.resume(tx, account):
+                detail = {"paused": False, "pause_reason": None, "resumed_with": name}
+                await audit.record(tx, actor, "source.controls", other, request.reason, **detail)
+    return Controls(**dict(source) | changes)
+
+
+async def follow_accounts(engine: Engine) -> None:
+    """Pause all the sources of a rejected account, and let them go on once it may log in again."""
+    if not await accounts.any_refused(engine.db):
+        return
+    async with engine.db.transaction() as tx:
+        await accounts.lock(tx)
+        for name, account, changed in await accounts.resume_mended(tx):
+            why = "its secret has changed" if changed else "its login is being tried again"
+            await audit.record(tx, "engine", "source.resume", name, why, account=account)
+        for name, account, reason in await accounts.pause_together(tx):
+            await audit.record(tx, "engine", "source.pause", name, reason, account=account)
 
 
 async def _rollout(tx: Sql, source: Row, change: Rollout) -> Rollout:

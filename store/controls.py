@@ -28,7 +28,6 @@ async def write(tx: Sql, source: str, controls: Controls) -> None:
     await tx.execute(
         """UPDATE source SET paused = $2, pause_reason = $3, max_concurrent_runs = $4,
             max_starts_per_minute = $5, rollout = $6,
-            resumed_at = CASE WHEN paused AND NOT $2 THEN clock_timestamp() ELSE resumed_at END,
             started_until = CASE WHEN max_starts_per_minute = $5 THEN started_until END
         WHERE name = $1""",
         *(source, controls.paused, controls.pause_reason),
@@ -36,11 +35,22 @@ async def write(tx: Sql, source: str, controls: Controls) -> None:
     )
 
 
+async def note_decision(tx: Sql, source: str, paused: bool) -> None:
+    """A person's pause is not an account's, and a person's resume allows one more login."""
+    await tx.execute(
+        """UPDATE source SET refused_account = NULL,
+            resumed_at = CASE WHEN $2 THEN resumed_at ELSE clock_timestamp() END
+        WHERE name = $1""",
+        *(source, paused),
+    )
+
+
 async def pause_after_refusal(tx: Sql, source: str, reason: str, dispatched_at: datetime) -> bool:
     """An attempt from before the last resume says nothing about the password of today."""
     return bool(
         await tx.fetchval(
-            """UPDATE source SET paused = true, pause_reason = $2
+            r"""UPDATE source SET paused = true, pause_reason = $2, refused_account =
+                substring($2 FROM 'the login of portal account (\d{1,18}) was rejected')::bigint
             WHERE name = $1 AND NOT paused AND $3 >= coalesce(resumed_at, '-infinity')
             RETURNING true""",
             *(source, reason, dispatched_at),
