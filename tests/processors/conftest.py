@@ -39,6 +39,7 @@ async def pipeline(processors_database, storage, secrets, monkeypatch):
         Harness(worker, storage_url=storage.as_uri()) as harness,
     ):
         await db.execute(";".join(f"DELETE FROM {table}" for table in TABLES))
+        await db.execute("DELETE FROM portal_account; DELETE FROM one_time_code")
         await db.execute("UPDATE source SET resumed_at = NULL")
         yield Pipeline(harness, db)
 
