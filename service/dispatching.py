@@ -16,7 +16,6 @@ from service.books import open_books
 from service.engine import Engine
 from service.verdicts import Verdict
 from store import runs, steps
-from store.database import Row
 from store.steps import Activity
 
 log = structlog.get_logger()
@@ -27,7 +26,7 @@ async def advance(engine: Engine, run: Run, step: str, activity: Activity) -> Ve
     if run.template.steps[step].launches_child:
         if await _launch_child(engine, run, step, activity):
             return None
-    elif claim := await _claim(engine, run, step, activity):
+    elif claim := await steps.claim(engine.db, run, step, activity):
         if not claim["held_for"]:
             await send(
                 engine, run, step, claim["attempt"], claim["dispatched_at"], claim["outputs"]
@@ -57,12 +56,6 @@ async def send(
         await engine.broker.dispatch(queue, dispatch.model_dump_json().encode(), deadline)
         log.debug("dispatched", queue=queue, **about)
     engine.notes.published(run.id, step, attempt, deadline)
-
-
-async def _claim(engine: Engine, run: Run, step: str, activity: Activity) -> Row | None:
-    batches = await engine.claims.join(run.id)
-    claim = await steps.claim(batches, run, step, activity) if batches else None
-    return claim or await steps.claim(engine.db, run, step, activity)
 
 
 async def _launch_child(engine: Engine, run: Run, step: str, activity: Activity) -> bool:

@@ -12,7 +12,6 @@ from broker.publisher import Broker
 from domain.errors import Unavailable
 from headrace_sdk.amqp import Outage, pauses
 from service.catalog import Catalog
-from service.convoys import Convoys
 from service.temporal import Temporal
 from store.changes import Changes
 from store.database import Database
@@ -47,7 +46,6 @@ class Engine:
         self.options = options
         self.catalog = Catalog(db)
         self.changes = Changes(db.url)
-        self.claims = Convoys(db)
         self.notes = Notes(db)
 
     @asynccontextmanager

@@ -13,11 +13,9 @@ from domain.errors import Contended
 from domain.runs import Run
 from service.aftermath import Aftermath
 from service.books import open_books
-from service.convoys import Convoys
 from service.engine import OUTAGES, Engine, patiently
 from service.shortcut import Shortcut
 from store import deferred
-from store.batches import Batches
 
 BATCH = 100
 
@@ -37,7 +35,6 @@ class Inbox:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._convoys = Convoys(engine.db)
         self._shortcut = Shortcut(engine, engine.db)
         self._lanes: WeakValueDictionary[UUID, _Lane] = WeakValueDictionary()
 
@@ -49,10 +46,9 @@ class Inbox:
         lane, ticket = self._lanes.setdefault(run.id, _Lane()), object()
         lane.waiting[ticket] = arrival
         try:
-            only, via = (ticket, None) if alone else (None, await self._convoys.join(run.id))
             async with lane.turn:
                 while ticket in lane.waiting:
-                    await patiently(lambda: self._commit(run, lane, only, via))
+                    await patiently(lambda: self._commit(run, lane, ticket if alone else None))
         finally:
             lane.waiting.pop(ticket, None)
 
@@ -64,12 +60,10 @@ class Inbox:
                     await books.enter(run, await deferred.take(books.tx, run_id, BATCH))
                 await self._deliver(books.aftermath)
 
-    async def _commit(
-        self, run: Run, lane: _Lane, only: object | None, via: Batches | None
-    ) -> None:
+    async def _commit(self, run: Run, lane: _Lane, only: object | None) -> None:
         batch = {only: lane.waiting[only]} if only else dict(list(lane.waiting.items())[:BATCH])
         arrivals = list(batch.values())
-        aftermath = await self._shortcut.enter(run, arrivals, via)
+        aftermath = await self._shortcut.enter(run, arrivals)
         aftermath = aftermath or await self._enter(run, arrivals)
         for ticket in batch:
             lane.waiting.pop(ticket, None)

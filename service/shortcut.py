@@ -18,7 +18,6 @@ from service.engine import Engine
 from service.tally import Tally
 from service.verdicts import Verdict
 from store import successes
-from store.batches import Batches
 from store.database import Sql
 from store.results import record_of
 from store.successes import Premises
@@ -31,9 +30,7 @@ class Shortcut:
             8_000_000, lambda known: 500 + 60 * len(known.filled) + values.size(known.reports)
         )
 
-    async def enter(
-        self, run: Run, arrivals: Sequence[Arrival], batches: Batches | None = None
-    ) -> Aftermath | None:
+    async def enter(self, run: Run, arrivals: Sequence[Arrival]) -> Aftermath | None:
         """None if nothing was written."""
         known = self._known.pop(run.id, None)
         specs = run.template.steps
@@ -41,14 +38,13 @@ class Shortcut:
             return None
         if known is None and run.line_id == run.id:  # it kept no step from an earlier run
             known = Premises(values.size(run.inherited or {}))
-        if known and (aftermath := await self._try(batches or self._db, run, arrivals, known)):
+        if known and (aftermath := await self._try(run, arrivals, known)):
             return aftermath
         read = await successes.premises(self._db, run.id)
-        worth_a_try = read != known or batches
-        return await self._try(self._db, run, arrivals, read) if read and worth_a_try else None
+        return await self._try(run, arrivals, read) if read and read != known else None
 
     async def _try(
-        self, db: Sql | Batches, run: Run, arrivals: Sequence[Arrival], known: Premises
+        self, run: Run, arrivals: Sequence[Arrival], known: Premises
     ) -> Aftermath | None:
         template, plan = run.template, run.template.plan
         ledger = Ledger(
@@ -76,7 +72,7 @@ class Shortcut:
         if ending:
             outcome = Outcome(status="completed", **merge_reports(template.steps, after.reports))
         rows = await successes.enter(
-            db,
+            self._db,
             run,
             known,
             ledger.entries,

@@ -7,7 +7,6 @@ from uuid import UUID
 
 from domain.runs import Run
 from headrace_sdk.messages import Json
-from store.batches import Batches, lock, ticket
 from store.database import Row, Sql
 
 _OUTPUTS = """SELECT coalesce(json_object_agg(id, output), '{}') FROM step
@@ -20,16 +19,16 @@ class Activity:
     started_at: datetime
 
 
-async def claim(db: Sql | Batches, run: Run, step: str, activity: Activity) -> Row | None:
+async def claim(db: Sql, run: Run, step: str, activity: Activity) -> Row | None:
     """Open the step's next attempt, if one is due.
 
     With the run's lock in hand, Postgres looks at the step's row again: an ending that committed
     meanwhile has closed it.
     """
     child = run.template.steps[step].launches_child
-    rows = await db.fetch(
+    return await db.fetchrow(
         f"""WITH locked AS (
-            SELECT FROM run WHERE id = $4 {lock(db)}
+            SELECT FROM run WHERE id = $4 FOR NO KEY UPDATE
         ), hold AS (
             SELECT (SELECT name FROM source WHERE name = $7 AND paused) AS source
         ), claimed AS (
@@ -47,12 +46,10 @@ async def claim(db: Sql | Batches, run: Run, step: str, activity: Activity) -> R
             UPDATE run SET status = 'running', updated_at = clock_timestamp()
             FROM claimed WHERE id = $1 AND status = 'queued'
         )
-        SELECT *, ({_OUTPUTS}) AS outputs, $8::bigint AS ticket FROM claimed""",
+        SELECT *, ({_OUTPUTS}) AS outputs FROM claimed""",
         *(run.id, run.template.plan.suppliers(step), step, run.lock_id),
         *(activity.token, activity.started_at, None if child or run.dry_run else run.source.name),
-        ticket(),
     )
-    return next(iter(rows), None)
 
 
 async def adopt(tx: Sql, run: Run, step: str, activity: Activity) -> None:

@@ -8,7 +8,6 @@ from domain.ledger import Entries
 from domain.outcome import Outcome
 from domain.runs import Run
 from headrace_sdk.messages import Json
-from store.batches import Batches, lock, ticket
 from store.database import Row, Sql
 from store.results import record_of
 from store.runs import CHANGES_CHANNEL
@@ -41,7 +40,7 @@ async def premises(db: Sql, run_id: UUID) -> Premises | None:
 
 
 async def enter(
-    db: Sql | Batches,
+    db: Sql,
     run: Run,
     known: Premises,
     entries: Entries,
@@ -60,7 +59,7 @@ async def enter(
             SELECT * FROM json_to_recordset($2) AS change (
                 id text, attempt integer, output json, report json, suppressed json)
         ), locked AS (
-            SELECT FROM run WHERE id = $4 {lock(db)}
+            SELECT FROM run WHERE id = $4 FOR NO KEY UPDATE
         ), unchanged AS (
             SELECT FROM locked, run
             WHERE id = $1 AND revision = $5 AND ended_at IS NULL AND cardinality($3::text[]) = (
@@ -101,11 +100,10 @@ async def enter(
         RETURNING step.id, token,
             extract(epoch FROM clock_timestamp() - dispatched_at)::float AS took,
             ended IS NOT NULL AND EXISTS (
-                SELECT FROM run WHERE source = moved_on.source AND waiting) AS queue_waits,
-            $12::bigint AS ticket""",
+                SELECT FROM run WHERE source = moved_on.source AND waiting) AS queue_waits""",
         run.id,
         [record_of(change) for change in entries.changes],
         [change.id for change in entries.changes],
         *(run.lock_id, known.revision, known.context_version, entries.outputs, output_bytes),
-        *(entries.ready, outcome, announce, ticket()),
+        *(entries.ready, outcome, announce),
     )
