@@ -10,7 +10,7 @@ from domain.runs import Run
 from service import admission
 from service.engine import OUTAGES, Engine, several_at_once
 from service.verdicts import Verdict
-from store import controls
+from store import controls, recovery
 
 PATIENCE_SECONDS = 3
 
@@ -46,7 +46,7 @@ class Aftermath:
                 await self._tell(tell)
         for run in self.cancels:
             if await engine.temporal.cancel(run):
-                engine.notes.closed(run.id)
+                await recovery.mark_closed(engine.db, run.id)
         if self.freed_source and await controls.has_waiting_runs(engine.db, self.freed_source):
             await admission.admit(engine, self.freed_source)
 
@@ -61,7 +61,7 @@ class Aftermath:
         temporal = self._engine.temporal
         if await temporal.tell(tell.token, tell.verdict):
             if tell.ends:
-                self._engine.notes.closed(tell.run.id)
+                await recovery.mark_closed(self._engine.db, tell.run.id)
         elif tell.fresh:
             # A nudge carries no ending, and the activity that then asks for it can be lost.
             await temporal.nudge(tell.run, tell.step)

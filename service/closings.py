@@ -10,7 +10,7 @@ from domain.requests import Replay
 from domain.runs import Run
 from service import interventions, replays
 from service.engine import Engine
-from store import runs, steps
+from store import recovery, runs, steps
 
 
 async def close(engine: Engine, run_id: UUID, *, cancel: bool) -> Closing:
@@ -38,7 +38,7 @@ async def close(engine: Engine, run_id: UUID, *, cancel: bool) -> Closing:
         )
         closing["replayed_as"] = str(replay.id)
     if state["closing"]:
-        engine.notes.closed(run_id)
+        await recovery.mark_closed(engine.db, run_id)
     return closing
 
 

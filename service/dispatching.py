@@ -13,7 +13,7 @@ from headrace_sdk.messages import Json, Result
 from headrace_sdk.queues import step_queue
 from service import starts
 from service.books import open_books
-from service.engine import Engine
+from service.engine import Engine, patiently
 from service.verdicts import Verdict
 from store import runs, steps
 from store.steps import Activity
@@ -39,6 +39,9 @@ async def send(
     engine: Engine, run: Run, step: str, attempt: int, at: datetime, outputs: Json | None = None
 ) -> None:
     """Publish an attempt whose row is committed."""
+    key = run.id, step, attempt
+    if key in engine.unrecorded_publishes:
+        return
     if outputs is None:
         outputs = await steps.outputs(engine.db, run.id, run.template.plan.suppliers(step))
     dispatch = run.dispatch(step, attempt, at, outputs)
@@ -55,7 +58,12 @@ async def send(
     with tracing.span(f"dispatch {dispatch.processor}", "producer", otherwise=run.trace, **about):
         await engine.broker.dispatch(queue, dispatch.model_dump_json().encode(), deadline)
         log.debug("dispatched", queue=queue, **about)
-    engine.notes.published(run.id, step, attempt, deadline)
+    # Until this is written, the step looks unsent, and whoever restarts it would send it again.
+    engine.unrecorded_publishes.add(key)
+    try:
+        await patiently(lambda: steps.mark_published(engine.db, *key, deadline))
+    finally:
+        engine.unrecorded_publishes.discard(key)
 
 
 async def _launch_child(engine: Engine, run: Run, step: str, activity: Activity) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TypeVar
+from uuid import UUID
 
 import structlog
 
@@ -16,7 +17,6 @@ from service.temporal import Temporal
 from store.changes import Changes
 from store.database import Database
 from store.files import Files
-from store.notes import Notes
 
 Value = TypeVar("Value")
 Duty = Callable[[], Awaitable[object]]
@@ -46,7 +46,7 @@ class Engine:
         self.options = options
         self.catalog = Catalog(db)
         self.changes = Changes(db.url)
-        self.notes = Notes(db)
+        self.unrecorded_publishes: set[tuple[UUID, str, int]] = set()
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator["Engine"]:
@@ -55,7 +55,6 @@ class Engine:
             try:
                 yield self
             finally:
-                await self.notes.finish()
                 await self.temporal.close()
                 await self.broker.close()
 

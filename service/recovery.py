@@ -11,7 +11,7 @@ from domain.runs import Run, kept_steps
 from service.books import open_books
 from service.engine import Engine
 from service.temporal import Execution
-from store import audit, runs, steps
+from store import audit, recovery, runs, steps
 
 log = structlog.get_logger()
 
@@ -30,7 +30,7 @@ async def recover(engine: Engine, run_id: UUID) -> None:
         # A cancelled workflow asks how its run ended, and ends the same way.
         if execution and execution.status == "running":
             await engine.temporal.cancel(run)
-        engine.notes.closed(run_id)
+        await recovery.mark_closed(engine.db, run_id)
     elif execution is None:
         if not state["waiting"]:
             log.info("starting a missing workflow", run=str(run_id))

@@ -88,7 +88,6 @@ class Shortcut:
             row, last = by_id[change.id], ending is not None and ending.step == change.id
             verdict = Verdict("succeeded", "completed" if last else "running")
             aftermath.tells.append(Tell(run, change.id, row["token"], verdict, fresh=True))
-            self._engine.notes.forget_publish(run.id, change.id, change.attempt)
             tally.attempt(run, change, row["took"])
         if ending:
             tally.ending(run, ending)

@@ -84,6 +84,16 @@ async def outputs(db: Sql, run_id: UUID, steps: Sequence[str]) -> Json:
     return found
 
 
+async def mark_published(db: Sql, run_id: UUID, step: str, attempt: int, deadline: float) -> None:
+    """RabbitMQ has confirmed the dispatch, so its deadline starts."""
+    await db.execute(
+        """UPDATE step SET published_at = now(), due_at = now() + make_interval(secs => $4)
+        WHERE (run_id, id, attempt, status) = ($1, $2, $3, 'running')
+            AND published_at IS NULL AND held_for IS NULL""",
+        *(run_id, step, attempt, deadline),
+    )
+
+
 async def mark_launched(tx: Sql, run_id: UUID, step: str, child_id: UUID) -> None:
     await tx.execute(
         """UPDATE step SET published_at = now(), due_at = NULL, child_run_id = $3

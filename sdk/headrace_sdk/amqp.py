@@ -16,6 +16,7 @@ from headrace_sdk.queues import COMPLETIONS, DEAD_LETTERS
 from headrace_sdk.scrubbing import Scrubber
 
 CONNECT_SECONDS = 15
+LONGEST_PAUSE = 2
 
 Verdict = Literal["ack", "requeue", "reject"]
 
@@ -42,7 +43,7 @@ def pauses() -> Iterator[float]:
     pause = 0.1
     while True:
         yield pause
-        pause = min(pause * 2, 5)
+        pause = min(pause * 2, LONGEST_PAUSE)
 
 
 async def connect(url: str, name: str) -> Connection:

@@ -14,7 +14,6 @@ from service import starts
 from service.books import Books
 from service.shortcut import Shortcut
 from store import blob_uses, controls, events, figures, history, recovery, retention, steps
-from store.notes import Notes
 from store.steps import Activity
 from tests.support.engine import deployed, ok
 from tests.support.stored import fill
@@ -76,12 +75,11 @@ async def a_run_from_start_to_end(engine, tx):
     request = Start(source="stored-7", input={}, idempotency_key="new")
     run = (await starts.save_request(engine, tx, request, "a test")).run
     assert await starts.save_request(engine, tx, request, "a test") == run.id
-    notes, books, shortcut = Notes(tx), Books(engine, tx), Shortcut(engine, tx)
+    books, shortcut = Books(engine, tx), Shortcut(engine, tx)
     for step, enter in zip("abcd", 2 * [books.enter] + 2 * [shortcut.enter], strict=True):
         await steps.claim(tx, run, step, Activity(b"token", datetime.now(UTC)))
-        notes.published(run.id, step, 1, 60)
-        notes.closed(run.id)
-        await notes.finish()
+        await steps.mark_published(tx, run.id, step, 1, 60)
+        await recovery.mark_closed(tx, run.id)
         assert await enter(run, [Arrival(step, 1, Result(status="succeeded"))])
     assert (await history.whole(tx, run.id))["status"] == "completed"
     other = await starts.save_request(engine, tx, Start(source="stored-7", input={}), "a test")
