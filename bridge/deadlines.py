@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from datetime import datetime, timedelta
 from uuid import UUID, uuid4
 
+import structlog
 from pydantic_core import to_json
 
 from bridge.completions import MARKER, Completions
@@ -15,12 +16,16 @@ from domain.arrivals import Arrival, failure
 from headrace_sdk.queues import COMPLETIONS
 from service.books import open_books
 from service.engine import Engine
-from store import recovery
+from service.take_back import seconds_left_in_line, take_back
+from store import dispatches, recovery
 from store.database import Row
+from store.dispatches import AttemptId
 
 BATCH = 200
 HOLD_UP_SECONDS = 60
 """How long one stuck completion can put off the deadlines of other runs."""
+
+log = structlog.get_logger()
 
 
 class Deadlines:
@@ -32,7 +37,7 @@ class Deadlines:
     def __init__(self, engine: Engine, completions: Completions, consumer: Consumer) -> None:
         self._engine, self._completions, self._consumer = engine, completions, consumer
         self._id = uuid4()
-        self._connections = 1
+        self._upsets = 1
         self._disturbed = False
         self._sent_and_seen: deque[tuple[datetime, datetime]] = deque()
         self._drained_until: datetime | None = None
@@ -49,15 +54,17 @@ class Deadlines:
     async def _tick(self) -> bool:
         # Long enough for workers to reconnect and reply.
         grace = 2 * self._engine.options.sweep_seconds
-        connections, markers = self._consumer.connections, self._completions.markers[:]
+        # A reply that was swapped for a copy has gone behind the markers on their way.
+        upsets = self._consumer.connections + self._consumer.swaps
+        markers = self._completions.markers[:]
         beat = await recovery.beat(
             self._engine.db,
             self._id,
             min(self._completions.busy_seconds, HOLD_UP_SECONDS),
             gap=grace,
-            disturbed=self._disturbed or connections != self._connections,
+            disturbed=self._disturbed or upsets != self._upsets,
         )
-        self._connections, self._disturbed = connections, False
+        self._upsets, self._disturbed = upsets, False
         del self._completions.markers[: len(markers)]
         self._sent_and_seen += [(sent, beat["now"]) for sent in markers]
         while self._sent_and_seen and self._sent_and_seen[0][1] <= beat["clear_until"]:
@@ -85,13 +92,27 @@ class Deadlines:
     async def _fail(self, run_id: UUID, rows: list[Row]) -> None:
         run, arrivals = await self._engine.catalog.run(run_id), []
         for row in rows:
-            deadline = durations.spell(run.template.steps[row["id"]].deadline)
+            seconds = run.template.steps[row["id"]].deadline
+            if await self._spared(AttemptId(run_id, row["id"], row["attempt"]), row, seconds):
+                continue
+            deadline = durations.spell(seconds)
             free = bool(row["met_outage"] or row["met_pause"])
             text = f"no reply within the deadline of {deadline}"
             if free:
                 text += ", across an outage or a pause, so no rung is spent"
             result = failure(text, "interrupted" if free else "deadline", retryable=True)
             arrivals.append(Arrival(row["id"], row["attempt"], result, free, from_engine=True))
+        if not arrivals:
+            return
         async with open_books(self._engine, run) as books:
             await books.enter(run, arrivals)
         await books.aftermath.try_to_deliver()
+
+    async def _spared(self, attempt: AttemptId, row: Row, deadline: float) -> bool:
+        if row["met_broker_outage"] and row["seconds_given"] < deadline:
+            log.warning("sending a lost dispatch again", run=str(attempt.run_id), step=attempt.step)
+            await take_back(self._engine, [attempt])
+            return True
+        if left := await seconds_left_in_line(self._engine, attempt):
+            await dispatches.put_off_deadline(self._engine.db, attempt, left)
+        return bool(left)

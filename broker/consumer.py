@@ -3,13 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import cast
 
 import structlog
+from aio_pika import IncomingMessage
 from aio_pika.abc import AbstractChannel, AbstractIncomingMessage
 
-from broker.link import Link, Url
+from broker.forwarder import Forwarder, properties_of
+from broker.link import OWN_QUEUES, Link, Url
 from broker.ticks import next_tick
-from headrace_sdk.amqp import Outage, broker_errors, pauses
+from headrace_sdk.amqp import COPY_SECONDS, Outage, broker_errors, pauses
+from headrace_sdk.queues import RETURNS_HEADER
 
 Delivery = AbstractIncomingMessage
 Handler = Callable[[Delivery], Awaitable[None]]
@@ -27,8 +31,10 @@ class Consumer:
     ) -> None:
         self.connected = False
         self.connections = 0
+        self.swaps = 0
         self.last_error: str | None = None
         self._link = Link(url, queue)
+        self._copies = Forwarder(url) if isinstance(url, str) and queue in OWN_QUEUES else None
         self._queue = queue
         self._handle = handle
         self._prefetch = prefetch
@@ -78,6 +84,8 @@ class Consumer:
         for task in self._in_hand:
             task.cancel()
         await asyncio.gather(*self._in_hand, return_exceptions=True)
+        if self._copies:
+            await self._copies.close()
 
     async def _receive(self, message: Delivery) -> None:
         if not self._stopping:
@@ -87,7 +95,8 @@ class Consumer:
 
     async def _handle_and_ack(self, message: Delivery) -> None:
         try:
-            await self._handle(message)
+            if not await self._copied(message):
+                await self._handle(message)
         except Exception:
             log.exception("a message goes back to its queue", queue=self._queue)
             await asyncio.sleep(1)
@@ -100,3 +109,21 @@ class Consumer:
                 await next_tick(ACK_SECONDS)
             with suppress(Outage), broker_errors():
                 await message.channel.basic_ack(message.delivery_tag or 0, wait=False)
+
+    async def _copied(self, message: Delivery) -> bool:
+        """Puts a copy in the queue in place of a message that has come back.
+
+        A policy may give the queue a delivery limit, past which RabbitMQ would drop the message.
+        """
+        if self._copies is None:
+            return False
+        if not message.redelivered:
+            is_copy = bool(message.headers.pop(RETURNS_HEADER, None))
+            cast(IncomingMessage, message).redelivered = is_copy
+            return False
+        message.headers[RETURNS_HEADER] = message.headers.pop("x-delivery-count", 1)
+        self.swaps += 1
+        copy = self._copies.publish(self._queue, message.body, properties_of(message), None)
+        with suppress(Outage, TimeoutError):
+            return await asyncio.wait_for(copy, COPY_SECONDS)
+        return False

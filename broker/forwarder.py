@@ -1,14 +1,14 @@
-"""Passes messages on to queues that are not the engine's, as they came."""
+"""Passes messages on to a queue as they came."""
 
 from collections.abc import Mapping
 from typing import Any, Self
 
+from aio_pika.abc import AbstractIncomingMessage
 from aio_pika.exceptions import PublishError
 from aiormq import spec
 from pamqp import encode
 from pamqp.header import ContentHeader
 
-from broker.consumer import Delivery
 from broker.link import Link
 from headrace_sdk.amqp import broker_errors
 from headrace_sdk.queues import KEEPING_QUEUE_ARGUMENTS
@@ -42,7 +42,7 @@ def _field(value: Any) -> bytes:
     return kind + len(data).to_bytes(4) + data
 
 
-def properties_of(message: Delivery) -> bytes:
+def properties_of(message: AbstractIncomingMessage) -> bytes:
     """In their wire form, which keeps the headers' types."""
     return ContentHeader(properties=_Exact.of(message.properties)).marshal()
 
@@ -66,7 +66,9 @@ class Forwarder:
         async with self._link.channel() as channel:
             await channel.declare_queue(queue, durable=True, arguments=KEEPING_QUEUE_ARGUMENTS)
 
-    async def publish(self, queue: str, body: bytes, properties: bytes, message_id: str) -> bool:
+    async def publish(
+        self, queue: str, body: bytes, properties: bytes, message_id: str | None
+    ) -> bool:
         """False if there is no such queue. `message_id` is for a message that has none.
 
         It waits for the confirm for as long as the connection lives.

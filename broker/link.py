@@ -7,8 +7,10 @@ from contextlib import asynccontextmanager, suppress
 import aio_pika
 from aio_pika.abc import AbstractChannel, AbstractConnection
 
-from headrace_sdk.amqp import Outage, broker_errors
+from headrace_sdk.amqp import Outage, broker_errors, first_node, require_version, tls_context
 from headrace_sdk.queues import (
+    CHECK_IN_QUEUE_ARGUMENTS,
+    CHECK_INS,
     COMPLETIONS,
     DEAD_LETTERS,
     EVENTS_EXCHANGE,
@@ -17,6 +19,10 @@ from headrace_sdk.queues import (
 )
 
 ANSWER_SECONDS = 10
+HEARTBEAT_SECONDS = 8
+"""A node that vanishes without closing its connections is given up after three of these."""
+
+OWN_QUEUES = (COMPLETIONS, DEAD_LETTERS, INTAKE)
 
 Url = str | Callable[[], str]
 """A function is asked at each connection. It names a user's broker, where nothing is declared."""
@@ -54,16 +60,28 @@ class Link:
                 return
             await self.close()
             url = self._url if isinstance(self._url, str) else self._url()
-            self._connection = await aio_pika.connect(
-                url, client_properties={"connection_name": f"headrace ({self._purpose})"}
-            )
+            self._connection = await first_node(url, self._connect)
             channel = await self._connection.channel(on_return_raises=True)
             if isinstance(self._url, str):
+                require_version((await channel.get_underlay_channel()).connection.server_properties)
                 await _declare_own(channel)
             self._channel = channel
+
+    async def _connect(self, node: str) -> AbstractConnection:
+        if "heartbeat=" not in node:
+            node += f"{'&' if '?' in node else '?'}heartbeat={HEARTBEAT_SECONDS}"
+        return await aio_pika.connect(
+            node,
+            ssl_context=await tls_context(node),
+            client_properties={"connection_name": f"headrace ({self._purpose})"},
+        )
+
+
+async def declare_check_ins(channel: AbstractChannel) -> None:
+    await channel.declare_queue(CHECK_INS, durable=True, arguments=CHECK_IN_QUEUE_ARGUMENTS)
 
 
 async def _declare_own(channel: AbstractChannel) -> None:
     await channel.declare_exchange(EVENTS_EXCHANGE, "topic", durable=True)
-    for queue in (COMPLETIONS, DEAD_LETTERS, INTAKE):
+    for queue in OWN_QUEUES:
         await channel.declare_queue(queue, durable=True, arguments=KEEPING_QUEUE_ARGUMENTS)

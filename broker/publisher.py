@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple, cast
 
 import aiormq
 from aio_pika.abc import AbstractChannel
-from aio_pika.exceptions import DeliveryError, PublishError
+from aio_pika.exceptions import ChannelNotFoundEntity, DeliveryError, PublishError
 from pamqp.commands import Basic
 
 from broker.link import Link
@@ -56,6 +57,17 @@ class Broker:
 
     async def declare_own_queue(self, name: str) -> QueueState:
         return await self._declare(name, KEEPING_QUEUE_ARGUMENTS)
+
+    async def has_queue(self, name: str) -> bool:
+        link = Link(self.url, "looking")  # a missing queue closes the channel
+        try:
+            async with link.channel() as channel:
+                with suppress(ChannelNotFoundEntity):
+                    await channel.get_queue(name)
+                    return True
+                return False
+        finally:
+            await link.close()
 
     async def _declare(self, name: str, arguments: dict[str, Any]) -> QueueState:
         async with self._declaring.channel() as channel:

@@ -9,7 +9,8 @@ from domain.arrivals import NO_WORKER, Arrival, failure
 from domain.outcome import Ended
 from domain.planner import Move, Planner
 from domain.template import Template
-from headrace_sdk.messages import DATABASE_DOWN, Json, Result, StepError
+from headrace_sdk.errors import DATABASE_DOWN, STORE_DOWN
+from headrace_sdk.messages import Json, Result, StepError
 
 StepStatus = Literal[
     "pending",
@@ -26,6 +27,10 @@ StepStatus = Literal[
 
 OPEN = ("running", "retrying")
 FILLED = ("succeeded", "detached")
+
+OUTAGE_WAIT_SECONDS = 15
+"""The longest wait between attempts that find Postgres or the file store out."""
+DRY_RUN_OUTAGE_ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
@@ -127,11 +132,13 @@ class Ledger:
             if auth:
                 self.entries.refused_logins.append(change)
             return
-        # Bounded: the engine cannot dispatch in a real outage, so a long series is a bad setting.
-        spared = standing.attempt - standing.rungs_spent <= limits.SPARED_ATTEMPTS
-        if own and spared and result.error.type == DATABASE_DOWN:
-            self._change(arrival, standing, "retrying", result, wait=1.0)
-            return
+        if own and result.error.type in (DATABASE_DOWN, STORE_DOWN):
+            spared = standing.attempt - standing.rungs_spent
+            # Somebody waits for a dry run, and had better be told.
+            if not self._dry_run or spared <= DRY_RUN_OUTAGE_ATTEMPTS:
+                seconds = min(max(1, spared / 2), OUTAGE_WAIT_SECONDS)
+                self._change(arrival, standing, "retrying", result, wait=seconds)
+                return
         rungs = self._template.steps[arrival.step].ladder if own and not auth else ()
         wait = ladder.next_wait(rungs, standing.rungs_spent, result.error, dry_run=self._dry_run)
         if wait is not None:

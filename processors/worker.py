@@ -1,24 +1,37 @@
 """Every stock processor: `headrace worker processors.worker:worker`."""
 
+from typing import Any
+
 from headrace_sdk import Worker
 from processors.browser.fetch import fetch_in_browser
 from processors.dedupe import dedupe
 from processors.documents import store
 from processors.fetch.links import fetch_links
 from processors.fetch.sessions import fetch_in_session
+from processors.fetch.slots import hosts_of_links
+from processors.large_outputs import Handler, of_any_size
 from processors.packages import package
 from processors.parse import parse
 from processors.records import lookup
 from processors.review import request_review
 
-# The fetchers' caps leave room for the quick steps while a portal is slow.
-worker = Worker(concurrency=32)
-worker.processor("email.parse", dry_run=True, concurrency=4)(parse)
-worker.processor("record.lookup", dry_run=True)(lookup)
-worker.processor("notification.dedupe", dry_run=True)(dedupe)
-worker.processor("link.fetch", dry_run=True, concurrency=8)(fetch_links)
-worker.processor("session.fetch", dry_run=True, concurrency=8)(fetch_in_session)
-worker.processor("browser.fetch", dry_run=True, concurrency=2)(fetch_in_browser)
-worker.processor("review.request", dry_run=True)(request_review)
-worker.processor("document.store", dry_run=True)(store)
-worker.processor("document.package", dry_run=True, concurrency=4)(package)
+# The caps of the steps that wait on other systems add up to less, which leaves room for the rest.
+worker = Worker(concurrency=128)
+
+
+def _add(name: str, handler: Handler, **limits: Any) -> None:
+    worker.processor(name, dry_run=True, **limits)(of_any_size(handler))
+
+
+_FETCHING = {"hosts": hosts_of_links, "stop_on_cancel": True}
+
+# A source's mail is parsed one at a time, so its second slot only reads the next one ahead.
+_add("email.parse", parse, concurrency=6, per_source=2)
+_add("record.lookup", lookup, concurrency=24, per_source=8, stop_on_cancel=True)
+_add("notification.dedupe", dedupe, concurrency=16)
+_add("link.fetch", fetch_links, concurrency=48, per_source=8, **_FETCHING)
+_add("session.fetch", fetch_in_session, concurrency=24, per_source=8, **_FETCHING)
+_add("browser.fetch", fetch_in_browser, concurrency=5, per_source=2, **_FETCHING)
+_add("review.request", request_review, concurrency=16)
+_add("document.store", store, concurrency=16)
+_add("document.package", package, concurrency=4)

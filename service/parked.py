@@ -3,10 +3,11 @@
 from broker.publisher import json_message
 from domain.errors import Conflict, NotFound
 from domain.views import Page, Parked, ParkedSummary
-from headrace_sdk.queues import COMPLETIONS
+from headrace_sdk.queues import COMPLETIONS, is_step_queue
 from service import intake
 from service.engine import Engine
-from store import audit, parked
+from service.take_back import attempt_of
+from store import audit, dispatches, parked
 from store.database import Row
 
 
@@ -26,6 +27,8 @@ async def resend(engine: Engine, id: int, actor: str, reason: str | None = None)
     if row["trigger"]:
         await intake.take_parked(engine, row, actor, reason)
         return
+    if is_step_queue(row["queue"]) and await _is_closed(engine, row["body"]):
+        raise Conflict("its attempt has ended, so nothing would come of it: replay its run")
     message = json_message(row["body"], reply_to=COMPLETIONS)
     if not await engine.broker.publish(row["queue"], message):
         raise Conflict(f"there is no queue {row['queue']!r} to send it to")
@@ -34,6 +37,12 @@ async def resend(engine: Engine, id: int, actor: str, reason: str | None = None)
 
 async def discard(engine: Engine, id: int, actor: str, reason: str | None = None) -> None:
     await _remove(engine, await _row(engine, id), actor, "parked.discard", reason)
+
+
+async def _is_closed(engine: Engine, dispatch: bytes) -> bool:
+    attempt = attempt_of(dispatch)
+    states = await dispatches.states(engine.db, [attempt] if attempt else [])
+    return any(not state["wanted"] for state in states.values())
 
 
 async def _remove(engine: Engine, row: Row, actor: str, action: str, reason: str | None) -> None:

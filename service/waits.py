@@ -42,7 +42,7 @@ async def _step(engine: Engine, run: Run, row: Row) -> str:
         inner = await waiting_for(engine, row["child_run_id"])
         return f"the sub-route of {step}, run {row['child_run_id']} ({inner})"
     if row["held_for"]:
-        return await _paused(engine, run) or f"the release of {step} after a pause"
+        return await _paused(engine, run) or f"its turn to send {step}, after a pause or a backlog"
     if not row["published_at"]:
         return f"the engine to send {step}"
     with suppress(Outage):

@@ -40,6 +40,8 @@ async def missed_deadlines(db: Sql, before: datetime, limit: int) -> list[Row]:
     return await db.fetch(
         """SELECT s.run_id, s.id, s.attempt,
             s.published_at < (SELECT outage_ended_at FROM pulse) AS met_outage,
+            s.published_at < (SELECT broker_outage_ended_at FROM pulse) AS met_broker_outage,
+            extract(epoch FROM s.due_at - s.published_at)::float AS seconds_given,
             NOT run.dry_run AND (SELECT paused OR s.published_at < resumed_at
                                  FROM source WHERE name = run.source) AS met_pause
         FROM (SELECT * FROM step WHERE due_at < $1 AND published_at IS NOT NULL

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from domain.runs import Run
 from headrace_sdk.messages import Json
+from headrace_sdk.queues import step_queue
 from store.database import Row, Sql
 
 _OUTPUTS = """SELECT coalesce(json_object_agg(id, output), '{}') FROM step
@@ -25,7 +26,9 @@ async def claim(db: Sql, run: Run, step: str, activity: Activity) -> Row | None:
     With the run's lock in hand, Postgres looks at the step's row again: an ending that committed
     meanwhile has closed it.
     """
-    child = run.template.steps[step].launches_child
+    spec = run.template.steps[step]
+    child = spec.launches_child
+    queue = None if child else step_queue(str(spec.processor), dry_run=run.dry_run)
     return await db.fetchrow(
         f"""WITH locked AS (
             SELECT FROM run WHERE id = $4 FOR NO KEY UPDATE
@@ -40,8 +43,8 @@ async def claim(db: Sql, run: Run, step: str, activity: Activity) -> Row | None:
                 AND (status = 'pending' OR status = 'retrying' AND due_at <= clock_timestamp())
             RETURNING attempt, dispatched_at, held_for
         ), attempts AS (
-            INSERT INTO attempt (run_id, step, attempt, dispatched_at)
-            SELECT $1, $3, attempt, dispatched_at FROM claimed
+            INSERT INTO attempt (run_id, step, attempt, dispatched_at, queue)
+            SELECT $1, $3, attempt, dispatched_at, $8 FROM claimed
         ), started AS (
             UPDATE run SET status = 'running', updated_at = clock_timestamp()
             FROM claimed WHERE id = $1 AND status = 'queued'
@@ -49,6 +52,7 @@ async def claim(db: Sql, run: Run, step: str, activity: Activity) -> Row | None:
         SELECT *, ({_OUTPUTS}) AS outputs FROM claimed""",
         *(run.id, run.template.plan.suppliers(step), step, run.lock_id),
         *(activity.token, activity.started_at, None if child or run.dry_run else run.source.name),
+        queue,
     )
 
 

@@ -2,22 +2,29 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator
+import re
+import ssl
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
 import aiormq
 from aiormq import Channel, Connection
 from aiormq.abc import DeliveredMessage
+from aiormq.connection import SSLContextProvider
 from aiormq.exceptions import PublishError
 
 from headrace_sdk import tracing
-from headrace_sdk.queues import COMPLETIONS, DEAD_LETTERS
+from headrace_sdk.queues import COMPLETIONS, DEAD_LETTERS, LEAST_RABBITMQ, RETURNS_HEADER
 from headrace_sdk.scrubbing import Scrubber
+from headrace_sdk.tls import with_uniform_checks
 
 CONNECT_SECONDS = 15
+NODE_SECONDS = 3
+COPY_SECONDS = 5
 LONGEST_PAUSE = 2
 
+T = TypeVar("T")
 Verdict = Literal["ack", "requeue", "reject"]
 
 log = logging.getLogger("headrace_sdk")
@@ -25,6 +32,10 @@ log = logging.getLogger("headrace_sdk")
 
 class Outage(Exception):
     """RabbitMQ could not be reached, or refused something. `__cause__` has the original."""
+
+
+class OldBroker(Exception):
+    pass
 
 
 @contextmanager
@@ -47,8 +58,51 @@ def pauses() -> Iterator[float]:
 
 
 async def connect(url: str, name: str) -> Connection:
-    async with asyncio.timeout(CONNECT_SECONDS):
-        return await aiormq.connect(url, client_properties={"connection_name": name})
+    async def connect_to(node: str) -> Connection:
+        return await aiormq.connect(
+            node, context=await tls_context(node), client_properties={"connection_name": name}
+        )
+
+    connection = await first_node(url, connect_to)
+    try:
+        require_version(connection.server_properties)
+    except OldBroker:
+        await disconnect(connection)
+        raise
+    return connection
+
+
+def nodes(url: str) -> list[str]:
+    """A URL for each host of `amqp://USER:PASSWORD@HOST:PORT,HOST:PORT/VHOST`."""
+    parts = re.fullmatch(r"(\w+://(?:[^/?]*@)?)([^/?]*)(.*)", url, re.DOTALL)
+    return [parts[1] + host + parts[3] for host in parts[2].split(",")] if parts else [url]
+
+
+async def first_node(url: str, connect_to: Callable[[str], Awaitable[T]]) -> T:
+    """A connection to the first of the URL's hosts that takes one."""
+    *first, last = nodes(url)
+    for node in first:
+        with suppress(Outage), broker_errors():
+            return await asyncio.wait_for(connect_to(node), NODE_SECONDS)
+    return await asyncio.wait_for(connect_to(last), CONNECT_SECONDS)
+
+
+async def tls_context(url: str) -> ssl.SSLContext | None:
+    """What aiormq would make of the URL's `cafile` and its like, judged alike on every Python."""
+    if not url.startswith("amqps:"):
+        return None
+    certificates, loop = Connection(url).ssl_certs, asyncio.get_running_loop()
+    provider = SSLContextProvider(ssl_context=None, ssl_certs=certificates, loop=loop)
+    return with_uniform_checks(await provider.get_context())
+
+
+def require_version(server: Mapping[str, object]) -> None:
+    version = re.match(r"(\d+)[.\d]*", str(server.get("version")))
+    if version and int(version[1]) < LEAST_RABBITMQ:
+        raise OldBroker(
+            f"Headrace needs RabbitMQ {LEAST_RABBITMQ}.0 or later, and this is {version[0]},"
+            " which would drop a message whenever a connection is lost"
+        )
 
 
 async def disconnect(connection: Connection | None) -> None:
@@ -57,8 +111,8 @@ async def disconnect(connection: Connection | None) -> None:
             await connection.close(timeout=3)
 
 
-def earlier_deliveries(message: DeliveredMessage) -> int:
-    count = (message.header.properties.headers or {}).get("x-delivery-count")
+def earlier_deliveries(message: DeliveredMessage, header: str = "x-delivery-count") -> int:
+    count = (message.header.properties.headers or {}).get(header)
     return count if isinstance(count, int) else 0
 
 
@@ -82,24 +136,12 @@ class Publisher:
         self._channel: Channel | None = None
         self._connecting = asyncio.Lock()
 
-    async def publish(self, queue: str, body: bytes) -> bool:
+    async def publish(self, queue: str, body: bytes, headers: Mapping[str, str] = {}) -> bool:
         """Tries until RabbitMQ confirms. False if `queue` is missing and is not the engine's."""
         pause = pauses()
         while True:
             try:
-                with broker_errors():
-                    channel = await self.channel()
-                    await channel.basic_publish(
-                        body,
-                        routing_key=queue,
-                        mandatory=True,
-                        properties=aiormq.spec.Basic.Properties(
-                            content_type="application/json",
-                            delivery_mode=2,
-                            headers={**(tracing.headers() or {})} or None,
-                        ),
-                        wait=False,  # for the socket: the confirm is still awaited
-                    )
+                await self._send(queue, body, headers={**(tracing.headers() or {}), **headers})
                 return True
             except Outage as outage:
                 missing = isinstance(outage.__cause__, PublishError)
@@ -108,6 +150,42 @@ class Publisher:
                 reason = "the queue is missing; has the engine started?" if missing else outage
                 log.warning("cannot publish to %s, and will try again: %s", queue, reason)
             await asyncio.sleep(next(pause))
+
+    async def swap_for_copy(self, queue: str, message: DeliveredMessage) -> bool:
+        """Sends a message to the back of its queue, at no cost toward a delivery limit.
+
+        False if the queue takes no copy just now, as when it is full. The message is then in hand.
+        """
+        given = message.header.properties
+        headers = dict(given.headers or {})
+        headers.pop("x-delivery-count", None)
+        headers[RETURNS_HEADER] = earlier_deliveries(message, RETURNS_HEADER) + 1
+        kept = {"headers": headers, "reply_to": given.reply_to, "expiration": given.expiration}
+        if message.channel.is_closed:
+            return True  # RabbitMQ has taken it back already
+        try:
+            await asyncio.wait_for(self._send(queue, message.body, **kept), COPY_SECONDS)
+        except (Outage, TimeoutError):
+            return False
+        await settle(message, "ack")
+        return True
+
+    async def hand_back(self, queue: str, message: DeliveredMessage) -> None:
+        if not await self.swap_for_copy(queue, message):
+            await settle(message, "requeue")
+
+    async def _send(self, queue: str, body: bytes, **properties: Any) -> None:
+        with broker_errors():
+            channel = await self.channel()
+            await channel.basic_publish(
+                body,
+                routing_key=queue,
+                mandatory=True,
+                properties=aiormq.spec.Basic.Properties(
+                    content_type="application/json", delivery_mode=2, **properties
+                ),
+                wait=False,  # for the socket: the confirm is still awaited
+            )
 
     async def channel(self) -> Channel:
         async with self._connecting:

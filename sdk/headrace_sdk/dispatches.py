@@ -2,22 +2,31 @@
 
 import asyncio
 import logging
+import random
 from collections import OrderedDict
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
 
 from aiormq.abc import DeliveredMessage
 from pydantic import ValidationError
 
 from headrace_sdk import logs, tracing
 from headrace_sdk.amqp import Publisher, earlier_deliveries, settle
-from headrace_sdk.messages import Dispatch
+from headrace_sdk.check_ins import CheckIns, InHand
+from headrace_sdk.isolation import Died, Isolation
+from headrace_sdk.messages import Completion, Dispatch, Json, StepError
 from headrace_sdk.outputs import faults
-from headrace_sdk.queues import COMPLETIONS
+from headrace_sdk.queues import COMPLETIONS, DEAD_LETTERS, QUEUE_HEADER, REASON_HEADER
 from headrace_sdk.runner import Runner
-from headrace_sdk.slots import Slots
+from headrace_sdk.slots import WAIT_SECONDS, Slots, Ticket
 from headrace_sdk.worker import Processor
 
-# One or two returns are what a deployment or an outage leaves behind.
-SUSPECT_AFTER = 3
+FRESH_SECONDS = 0.25
+"""A dispatch that is older when it gets its slot may have been cancelled or paused since."""
+OFTEN_RETURNED = 3
+"""One or two returns are what a deployment or an outage leaves behind."""
+SCATTER_SECONDS = 1
 REMEMBERED_ANSWERS = 10_000
 REMEMBERED_BYTES = 16 * 1024 * 1024
 
@@ -44,9 +53,18 @@ class Answers:
 
 
 class Dispatches:
-    def __init__(self, runner: Runner, slots: Slots, publisher: Publisher) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        isolation: Isolation,
+        slots: Slots,
+        check_ins: CheckIns,
+        publisher: Publisher,
+    ) -> None:
         self._runner = runner
+        self._isolation = isolation
         self._slots = slots
+        self._check_ins = check_ins
         self._publisher = publisher
         self._answers = Answers()
         self._in_hand: dict[Attempt, asyncio.Event] = {}
@@ -71,10 +89,10 @@ class Dispatches:
             tracing.under(message.header.properties.headers),
             tracing.span(f"process {processor.name}", "consumer", otherwise=None, **about),
         ):
-            await self._answer(processor, dispatch, message)
+            await self._answer(processor, queue, dispatch, message)
 
     async def _answer(
-        self, processor: Processor, dispatch: Dispatch, message: DeliveredMessage
+        self, processor: Processor, queue: str, dispatch: Dispatch, message: DeliveredMessage
     ) -> None:
         attempt = dispatch.run_id, dispatch.step, dispatch.attempt
         while earlier := self._in_hand.get(attempt):
@@ -83,36 +101,85 @@ class Dispatches:
             await self._reply(message, known)
             return
         self._in_hand[attempt] = asyncio.Event()
-        try:
-            await self._work(processor, dispatch, attempt, message)
-        finally:
-            self._in_hand.pop(attempt).set()
-
-    async def _work(
-        self, processor: Processor, dispatch: Dispatch, attempt: Attempt, message: DeliveredMessage
-    ) -> None:
-        suspect = earlier_deliveries(message) >= SUSPECT_AFTER
-        if not await self._slots.take(processor.name, suspect=suspect):
-            await settle(message, "requeue")
-            return
+        ticket = self._slots.request(processor.name, _shares(processor, dispatch))
         handler = None
         try:
-            if message.channel.is_closed:  # it went back to the queue while it waited here
-                return
-            if suspect:
-                log.warning(
-                    "run %s, step %s, attempt %d keeps coming back: it runs alone", *attempt
-                )
-            completion, handler = await self._runner.run(processor, dispatch)
-            log.debug("%s %s", processor.name, completion.status)
-            if completion.error:
-                tracing.mark_failed(completion.error.type or "failed")
-            body = completion.model_dump_json(exclude_none=True).encode()
-            self._answers.add(attempt, body)
-            # Within the slot, or the next suspect could crash the process before this reply.
-            await self._reply(message, body)
+            with self._check_ins.tracking(dispatch, message) as held:
+                if not await self._may_start(ticket, queue, held):
+                    return
+                completion, handler = await self._run(processor, queue, held)
+                log.debug("%s %s", processor.name, completion.status)
+                if completion.error:
+                    tracing.mark_failed(completion.error.type or "failed")
+                body = completion.model_dump_json(exclude_none=True).encode()
+                self._answers.add(attempt, body)
+                await self._reply(message, body)
         finally:
-            self._slots.release(processor.name, handler)
+            self._slots.release(ticket, handler)
+            self._in_hand.pop(attempt).set()
+
+    async def _may_start(self, ticket: Ticket, queue: str, held: InHand) -> bool:
+        """Waits for a slot. If the answer is False, the message has been settled."""
+        # Each crash counts against all that is in hand. A copy starts again from nothing.
+        at_risk = earlier_deliveries(held.message) >= OFTEN_RETURNED
+        if not ticket.has_slot:
+            either: list[asyncio.Future[Any]] = [ticket.admitted, held.dropped]
+            await asyncio.wait(
+                either,
+                timeout=0 if at_risk else WAIT_SECONDS,
+                return_when=asyncio.FIRST_COMPLETED,
+            )
+        if ticket.has_slot:
+            age = datetime.now(UTC) - held.dispatch.dispatched_at.astimezone(UTC)
+            if abs(age.total_seconds()) > FRESH_SECONDS:
+                await self._check_ins.ask(held, "waiting")
+            if not held.dropped.done() and not held.message.channel.is_closed:
+                held.state = "running"
+                return True
+        elif self._slots.withdraw(ticket) and not at_risk:
+            await self._check_ins.ask(held, "returned")
+        if held.dropped.done():
+            await settle(held.message, "ack")
+        else:
+            await self._publisher.hand_back(queue, held.message)
+        return False
+
+    async def _run(
+        self, processor: Processor, queue: str, held: InHand
+    ) -> tuple[Completion, asyncio.Task[Json] | None]:
+        """A dispatch that has come back may be what killed its worker, so it runs apart."""
+        dispatch, returns = held.dispatch, earlier_deliveries(held.message)
+        stop = held.dropped if processor.stop_on_cancel else None
+        completion = None
+        if returns >= OFTEN_RETURNED:
+            # It may take the whole container with it. The others must get their turn to be first.
+            await asyncio.sleep(random.uniform(0, SCATTER_SECONDS))
+        elif returns:
+            with suppress(Died):
+                completion = await self._isolation.run_with_others(processor, dispatch, stop)
+        if returns and completion is None:
+            try:
+                completion = await self._isolation.run_alone(processor, dispatch, stop)
+            except Died as died:
+                completion = await self._park(queue, held, died)
+        if completion:
+            return completion, None
+        return await self._runner.run(processor, dispatch, stop)
+
+    async def _park(self, queue: str, held: InHand, died: Died) -> Completion:
+        dispatch = held.dispatch
+        why = f"it keeps killing its worker: when it ran alone, the process {died}"
+        log.error("parking the dispatch: %s", why)
+        reason = f"step {dispatch.step} of run {dispatch.run_id}: {why}"
+        headers = {QUEUE_HEADER: queue, REASON_HEADER: reason}
+        await self._publisher.publish(DEAD_LETTERS, held.message.body, headers)
+        return Completion(
+            run_id=dispatch.run_id,
+            step=dispatch.step,
+            attempt=dispatch.attempt,
+            status="failed",
+            error=StepError(message=why, type="worker_killed", retryable=False),
+        )
 
     async def _reply(self, message: DeliveredMessage, body: bytes) -> None:
         queue = message.header.properties.reply_to or COMPLETIONS
@@ -120,3 +187,16 @@ class Dispatches:
         if not delivered:
             log.error("rejected a dispatch whose reply_to, %r, is no queue", queue)
         await settle(message, "ack" if delivered else "reject")
+
+
+def _shares(processor: Processor, dispatch: Dispatch) -> dict[str, int]:
+    if processor.per_source is None:
+        return {}
+    shares = {f"source {dispatch.source.name}": processor.per_source}
+    try:
+        # Twice as many, so that one source cannot use up a host that it shares with others.
+        for host in processor.hosts(dispatch) if processor.hosts else ():
+            shares[f"host {host}"] = 2 * processor.per_source
+    except Exception as error:
+        log.warning("hosts= of %s raised %s", processor.name, type(error).__name__)
+    return shares

@@ -12,9 +12,9 @@ from headrace_sdk.amqp import Publisher, earlier_deliveries, settle
 from headrace_sdk.calls import call
 from headrace_sdk.messages import Event
 from headrace_sdk.outputs import faults
-from headrace_sdk.queues import DEAD_LETTERS
+from headrace_sdk.queues import DEAD_LETTERS, QUEUE_HEADER, RETURNS_HEADER
 from headrace_sdk.scrubbing import Scrubber
-from headrace_sdk.slots import Slots
+from headrace_sdk.slots import WAIT_SECONDS, Slots
 from headrace_sdk.worker import Listener
 
 TIMEOUT_SECONDS = 300
@@ -29,18 +29,25 @@ class Events:
         self._publisher = publisher
         self._stop = stop
 
-    async def receive(self, listener: Listener, lane: str, message: DeliveredMessage) -> None:
+    async def receive(
+        self, listener: Listener, queue: str, lane: str, message: DeliveredMessage
+    ) -> None:
+        if message.redelivered and await self._publisher.swap_for_copy(queue, message):
+            return
         try:
             event = Event.model_validate_json(message.body)
         except ValidationError as error:
             log.error(
                 "listener %s got something that is no event: %s", listener.name, faults(error)
             )
-            await self._publisher.publish(DEAD_LETTERS, message.body)
+            await self._publisher.publish(DEAD_LETTERS, message.body, {QUEUE_HEADER: queue})
             await settle(message, "ack")
             return
-        if not await self._slots.take(lane):
-            await settle(message, "requeue")
+        ticket = self._slots.request(lane)
+        await asyncio.wait([ticket.admitted], timeout=WAIT_SECONDS)
+        if not ticket.has_slot:
+            self._slots.release(ticket)
+            await self._publisher.hand_back(queue, message)
             return
 
         handler = asyncio.create_task(_failure(listener, event))
@@ -48,20 +55,20 @@ class Events:
             done, _ = await asyncio.wait([handler], timeout=TIMEOUT_SECONDS)
         finally:
             handler.cancel()
-            self._slots.release(lane, handler)
+            self._slots.release(ticket, handler)
         failure = handler.result() if done else f"it ran for over {TIMEOUT_SECONDS} s"
         if failure is None:
             await settle(message, "ack")
             return
 
-        pause = PAUSES[min(earlier_deliveries(message), len(PAUSES) - 1)]
+        pause = PAUSES[min(earlier_deliveries(message, RETURNS_HEADER), len(PAUSES) - 1)]
         log.warning(
             "listener %s failed on event %s, which comes again in %g s: %s",
             *(listener.name, event.id, pause, failure),
         )
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stop.wait(), pause)
-        await settle(message, "requeue")
+        await self._publisher.hand_back(queue, message)
 
 
 async def _failure(listener: Listener, event: Event) -> str | None:

@@ -10,9 +10,6 @@ Json = dict[str, Any]
 MAX_OUTPUT_BYTES = 256 * 1024
 """The most that one step's output may take, as compact UTF-8 JSON."""
 
-DATABASE_DOWN = "engine_database_down"
-"""The error type of a step that could not reach the engine's own Postgres. It spends no rung."""
-
 Count = Annotated[int, Field(ge=0, strict=True)]
 
 
@@ -120,6 +117,25 @@ class Completion(Result):
     run_id: str
     step: str
     attempt: int
+
+
+class AttemptInHand(BaseModel):
+    run_id: str
+    step: str
+    attempt: int = Field(lt=2**31, ge=0)
+    state: Literal["waiting", "running", "returned"] = Field(
+        description="`returned`: it has waited too long, and the engine is asked to take it back."
+    )
+
+
+class CheckIn(BaseModel):
+    """A worker tells the engine of attempts that it has in hand."""
+
+    attempts: list[AttemptInHand]
+
+
+class CheckInReply(BaseModel):
+    drop: list[int] = Field(description="The positions of the attempts that are not wanted.")
 
 
 class Event(BaseModel):

@@ -33,9 +33,12 @@ class Runner:
         self._handlers: set[asyncio.Task[Json]] = set()
 
     async def run(
-        self, processor: Processor, dispatch: Dispatch
+        self, processor: Processor, dispatch: Dispatch, stop: asyncio.Future[None] | None = None
     ) -> tuple[Completion, asyncio.Task[Json]]:
-        """The completion, and the handler's task, which may still be running after a timeout."""
+        """The completion, and the handler's task, which may still be running after a timeout.
+
+        The handler is cancelled once `stop` is done.
+        """
         scrubber = Scrubber()
         step = Step(
             dispatch,
@@ -50,13 +53,19 @@ class Runner:
         self._handlers.add(task)
         task.add_done_callback(self._forget)
         try:
-            done, _ = await asyncio.wait([task], timeout=dispatch.timeout_seconds)
+            done, _ = await asyncio.wait(
+                [task, stop or task],
+                timeout=dispatch.timeout_seconds,
+                return_when=asyncio.FIRST_COMPLETED,
+            )
         finally:
             task.cancel()
         try:
             if not done:
                 limit = f"{dispatch.timeout_seconds:g} s"
                 raise Retry(f"{processor.name} ran past its timeout of {limit}", "timeout")
+            if task not in done:
+                raise Fail(f"{processor.name} was stopped, because its run had ended", "cancelled")
             ending: Json = {"status": "succeeded", "output": task.result()}
         except BaseException as error:  # nothing is awaited above, so this is the handler's own
             ending = _ending(error, dispatch, scrubber)

@@ -2,13 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 
 from headrace_sdk.amqp import Publisher
 from headrace_sdk.blobs import Blobs
+from headrace_sdk.check_ins import CheckIns
 from headrace_sdk.dispatches import Dispatches
+from headrace_sdk.isolation import Isolation
 from headrace_sdk.listeners import Events
 from headrace_sdk.queues import KEEPING_QUEUE_ARGUMENTS, STEP_QUEUE_ARGUMENTS, step_queue
 from headrace_sdk.runner import Runner
@@ -18,6 +20,8 @@ from headrace_sdk.subscriptions import Consumers, Subscription
 from headrace_sdk.worker import Worker
 
 GRACE_SECONDS = 25.0
+READ_AHEAD = 1000
+"""How far a processor with `per_source` looks into its queue for other sources' steps."""
 
 log = logging.getLogger("headrace_sdk")
 
@@ -30,11 +34,13 @@ async def serve(
     stop: asyncio.Event | None = None,
     ready: asyncio.Event | None = None,
     grace: float = GRACE_SECONDS,
+    command: Sequence[str] = (),
 ) -> None:
     """Sets `ready` once every queue has its consumer.
 
     When `stop` is set, steps under way get `grace` seconds to finish. Cancelling gives them none.
     Either way, what is unfinished goes back to its queue, and spends no rung.
+    `command` starts this worker in another process. Without one, no dispatch runs apart.
     """
     stop, wake = stop or asyncio.Event(), asyncio.Event()
     total = worker.concurrency
@@ -43,14 +49,17 @@ async def serve(
     slots = Slots(total, limits, wake.set)
     runner = Runner(Blobs(storage_url) if storage_url else None, from_surroundings)
     publisher = Publisher(amqp_url)
-    subscriptions = _subscriptions(
-        worker, limits, Dispatches(runner, slots, publisher), Events(slots, publisher, stop)
-    )
+    check_ins, isolation = CheckIns(publisher), Isolation(command)
+    dispatches = Dispatches(runner, isolation, slots, check_ins, publisher)
+    subscriptions = _subscriptions(worker, limits, dispatches, Events(slots, publisher, stop))
     consumers = Consumers(amqp_url, list(subscriptions), slots, wake, ready or asyncio.Event())
 
     async with AsyncExitStack() as cleanup:
         cleanup.push_async_callback(runner.close)
+        cleanup.push_async_callback(isolation.close)
         cleanup.push_async_callback(publisher.close)
+        background = {asyncio.create_task(run()) for run in (check_ins.run, *worker.background)}
+        cleanup.push_async_callback(_cancel, background)
         cleanup.push_async_callback(consumers.close)
         cleanup.push_async_callback(_cancel, consumers.in_hand)
         consuming = asyncio.create_task(consumers.run())
@@ -90,17 +99,14 @@ def _subscriptions(
     worker: Worker, limits: dict[str, int], dispatches: Dispatches, events: Events
 ) -> Iterator[Subscription]:
     for name, processor in worker.processors.items():
+        prefetch = max(limits[name], READ_AHEAD) if processor.per_source else limits[name]
         for dry_run in (False, True) if processor.dry_run else (False,):
             queue = step_queue(name, dry_run=dry_run)
             receive = partial(dispatches.receive, processor, queue, dry_run)
-            yield Subscription(queue, STEP_QUEUE_ARGUMENTS, name, limits[name], receive)
+            yield Subscription(queue, STEP_QUEUE_ARGUMENTS, name, prefetch, receive)
     for name, listener in worker.listeners.items():
-        lane = _listener_lane(name)
+        queue, lane = f"headrace.listener.{name}", _listener_lane(name)
+        receive = partial(events.receive, listener, queue, lane)
         yield Subscription(
-            f"headrace.listener.{name}",
-            KEEPING_QUEUE_ARGUMENTS,
-            lane,
-            limits[lane],
-            partial(events.receive, listener, lane),
-            listener.patterns,
+            queue, KEEPING_QUEUE_ARGUMENTS, lane, limits[lane], receive, listener.patterns
         )

@@ -1,26 +1,34 @@
 """Decides which of the deliveries in hand may start."""
 
 import asyncio
-import random
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-GATHER_SECONDS = 0.1
+WAIT_SECONDS = 60
+"""How long a delivery waits for a slot before it is handed back. With the longest timeout, that
+is within the 30 minutes after which RabbitMQ closes a channel."""
 
 
 @dataclass(eq=False)
-class _Ticket:
+class Ticket:
     lane: str
+    shares: Mapping[str, int]
     admitted: asyncio.Future[bool]
+    """False if its lane was shut first."""
+
+    @property
+    def has_slot(self) -> bool:
+        return self.admitted.done() and self.admitted.result()
 
 
 class Slots:
     """At most `total` handlers at once, and at most `limits[lane]` of one processor or listener.
 
-    A *suspect* was in hand when workers died, so it may be what killed them. Suspects run alone
-    and in random order: in each round, an innocent one finishes before the culprit half the time.
+    A ticket's `shares` name the groups that it belongs to, such as its source, with the most slots
+    that each may hold in the lane. A group also gets no more once it holds as many as are free, so
+    that several which hang at once still leave some.
     """
 
     def __init__(self, total: int, limits: Mapping[str, int], on_jam: Callable[[], None]) -> None:
@@ -29,37 +37,37 @@ class Slots:
         self._on_jam = on_jam
         self._taken: Counter[str] = Counter()
         self._stuck: Counter[str] = Counter()
-        self._live = 0
-        self._alone = False
-        self._waiting: list[_Ticket] = []
-        self._suspects: list[_Ticket] = []
-        self._gathering: asyncio.TimerHandle | None = None
+        self._held: dict[str, Counter[str]] = {lane: Counter() for lane in limits}
+        self._waiting: dict[Ticket, None] = {}
         self._shut: set[str] = set()
 
-    async def take(self, lane: str, *, suspect: bool = False) -> bool:
-        """Waits for a slot, to be given back with `release`. False if the lane is shut."""
+    def request(self, lane: str, shares: Mapping[str, int] = {}) -> Ticket:
+        """A place in line. Give it back with `release`, whether or not it got its slot."""
+        ticket = Ticket(lane, shares, asyncio.get_running_loop().create_future())
         if lane in self._shut:
-            return False
-        loop = asyncio.get_running_loop()
-        ticket = _Ticket(lane, loop.create_future())
-        if suspect and not self._suspects and self._gathering is None:
-            # They arrive one by one, in a fixed order: a draw needs them all.
-            self._gathering = loop.call_later(GATHER_SECONDS, self._gathered)
-        (self._suspects if suspect else self._waiting).append(ticket)
-        self._admit()
-        return await ticket.admitted
+            ticket.admitted.set_result(False)
+        elif not self._admit(ticket):
+            self._waiting[ticket] = None
+        return ticket
 
-    def release(self, lane: str, handler: asyncio.Future[Any] | None = None) -> None:
+    def withdraw(self, ticket: Ticket) -> bool:
+        """False if it was not waiting."""
+        if ticket.admitted.done():
+            return False
+        del self._waiting[ticket]
+        ticket.admitted.set_result(False)
+        return True
+
+    def release(self, ticket: Ticket, handler: asyncio.Future[Any] | None = None) -> None:
         """A `handler` that has timed out and will not stop keeps its slot until it does."""
-        self._live -= 1
-        self._alone = False
-        if handler is None or handler.done():
-            self._taken[lane] -= 1
+        if not ticket.has_slot:
+            self.withdraw(ticket)
+        elif handler is None or handler.done():
+            self._free(ticket)
         else:
-            self._stuck[lane] += 1
-            handler.add_done_callback(lambda _: self._unstick(lane))
+            self._stuck[ticket.lane] += 1
+            handler.add_done_callback(lambda _: self._unstick(ticket))
             self._on_jam()
-        self._admit()
 
     def jammed(self, lane: str) -> bool:
         """Whether every slot that the lane could use is held by a handler that timed out."""
@@ -67,45 +75,29 @@ class Slots:
 
     def shut(self, lane: str) -> None:
         self._shut.add(lane)
-        for line in self._waiting, self._suspects:
-            for ticket in line:
-                if ticket.lane == lane and not ticket.admitted.done():
-                    ticket.admitted.set_result(False)
-            line[:] = [ticket for ticket in line if ticket.lane != lane]
-        self._admit()
+        for ticket in [ticket for ticket in self._waiting if ticket.lane == lane]:
+            self.withdraw(ticket)
 
     def open(self, lane: str) -> None:
         self._shut.discard(lane)
 
-    def _gathered(self) -> None:
-        self._gathering = None
-        self._admit()
-
-    def _unstick(self, lane: str) -> None:
-        self._stuck[lane] -= 1
-        self._taken[lane] -= 1
+    def _unstick(self, ticket: Ticket) -> None:
+        self._stuck[ticket.lane] -= 1
         self._on_jam()
-        self._admit()
+        self._free(ticket)
 
-    def _admit(self) -> None:
-        if self._alone:
-            return
-        if self._suspects:
-            if self._live == 0 and self._gathering is None:
-                random.shuffle(self._suspects)
-                self._alone = self._start_one(self._suspects)
-            return
-        while self._start_one(self._waiting):
-            pass
+    def _free(self, ticket: Ticket) -> None:
+        self._taken[ticket.lane] -= 1
+        self._held[ticket.lane] -= Counter(ticket.shares.keys())
+        for admitted in [waiting for waiting in self._waiting if self._admit(waiting)]:
+            del self._waiting[admitted]
 
-    def _start_one(self, line: list[_Ticket]) -> bool:
-        if self._taken.total() >= self._total:
+    def _admit(self, ticket: Ticket) -> bool:
+        lane, held = ticket.lane, self._held[ticket.lane]
+        free = min(self._limits[lane] - self._taken[lane], self._total - self._taken.total())
+        if free <= 0 or any(held[name] >= min(most, free) for name, most in ticket.shares.items()):
             return False
-        for ticket in line:
-            if self._taken[ticket.lane] < self._limits[ticket.lane] and not ticket.admitted.done():
-                line.remove(ticket)
-                self._taken[ticket.lane] += 1
-                self._live += 1
-                ticket.admitted.set_result(True)
-                return True
-        return False
+        self._taken[lane] += 1
+        held.update(ticket.shares.keys())
+        ticket.admitted.set_result(True)
+        return True

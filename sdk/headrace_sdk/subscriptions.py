@@ -10,11 +10,12 @@ from typing import Any, cast
 from aiormq import Channel, Connection, exceptions
 from aiormq.abc import DeliveredMessage
 
-from headrace_sdk.amqp import Outage, broker_errors, connect, disconnect, pauses
+from headrace_sdk.amqp import OldBroker, Outage, broker_errors, connect, disconnect, pauses
 from headrace_sdk.queues import EVENTS_EXCHANGE
 from headrace_sdk.slots import Slots
 
 _REFUSALS = (
+    OldBroker,
     exceptions.AuthenticationError,
     exceptions.ProbableAuthenticationError,
     exceptions.ConnectionNotAllowed,

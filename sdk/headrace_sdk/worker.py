@@ -2,17 +2,18 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar, overload
 
 from pydantic import BaseModel
 
-from headrace_sdk.messages import Event
+from headrace_sdk.messages import Dispatch, Event
 from headrace_sdk.step import Step
 
 MAX_CONCURRENCY = 2000  # a quorum queue lends one consumer no more
 
+Hosts = Callable[[Dispatch], Iterable[str]]
 Config = TypeVar("Config", bound=BaseModel)
 Config_co = TypeVar("Config_co", bound=BaseModel, covariant=True)
 Returned = TypeVar("Returned")
@@ -35,6 +36,9 @@ class Processor:
     section: str | None
     output: type[BaseModel] | None
     concurrency: int | None
+    per_source: int | None = None
+    hosts: Hosts | None = None
+    stop_on_cancel: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Worker:
         self.concurrency = concurrency
         self.processors: dict[str, Processor] = {}
         self.listeners: dict[str, Listener] = {}
+        self.background: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        """These run from the worker's start until it stops. Each handles its own errors."""
 
     @overload
     def processor(
@@ -61,6 +67,9 @@ class Worker:
         dry_run: bool = False,
         output: type[BaseModel] | None = None,
         concurrency: int | None = None,
+        per_source: int | None = None,
+        hosts: Hosts | None = None,
+        stop_on_cancel: bool = False,
     ) -> Callable[[Handler], Handler]: ...
 
     @overload
@@ -73,6 +82,9 @@ class Worker:
         dry_run: bool = False,
         output: type[BaseModel] | None = None,
         concurrency: int | None = None,
+        per_source: int | None = None,
+        hosts: Hosts | None = None,
+        stop_on_cancel: bool = False,
     ) -> ConfiguredDecorator[Config]: ...
 
     def processor(
@@ -84,6 +96,9 @@ class Worker:
         dry_run: bool = False,
         output: type[BaseModel] | None = None,
         concurrency: int | None = None,
+        per_source: int | None = None,
+        hosts: Hosts | None = None,
+        stop_on_cancel: bool = False,
     ) -> Any:
         """Registers `handler(step)`, sync or async, as the sub-processor `name`.
 
@@ -91,16 +106,26 @@ class Worker:
         just its `section`) as that model. `output` is a model that the result must fit.
         `dry_run=True` promises that the handler guards its own writes with `step.may`.
         `concurrency` caps this processor below the worker's bound.
+        `per_source` caps one source's steps, so that a slow source leaves slots for the others.
+        `hosts` names the servers that a dispatch will call, and each gets twice that many.
+        `stop_on_cancel=True` cancels the handler when its run ends without it.
         """
         _check_name("processor", name)
         if concurrency is not None:
             _check_concurrency(concurrency)
+        if per_source is not None and per_source < 1:
+            raise ValueError(f"processor {name}: per_source must be 1 or more, not {per_source}")
+        if hosts is not None and per_source is None:
+            raise ValueError(f"processor {name}: hosts= needs per_source=")
         if section is not None and config is None:
             raise ValueError(f"processor {name}: section= needs config=, the section's model")
 
         def register(handler: Callable[..., object]) -> Callable[..., object]:
             _check_parameters(name, handler, ("step", "config") if config else ("step",))
-            processor = Processor(name, handler, dry_run, config, section, output, concurrency)
+            processor = Processor(
+                *(name, handler, dry_run, config, section, output),
+                *(concurrency, per_source, hosts, stop_on_cancel),
+            )
             _add(self.processors, name, processor)
             return handler
 
@@ -129,6 +154,7 @@ class Worker:
                 _add(self.processors, name, processor)
             for name, listener in other.listeners.items():
                 _add(self.listeners, name, listener)
+            self.background += other.background
 
 
 def _add(registry: dict[str, Returned], name: str, entry: Returned) -> None:

@@ -1,0 +1,20 @@
+"""What the worker must know of a fetch before it gives it a slot."""
+
+from contextlib import suppress
+
+from headrace_sdk import Fail
+from headrace_sdk.messages import Dispatch
+from processors.fetch.hosts import entry_for
+from processors.outputs import PRODUCERS
+
+LINKS_READ = 50
+
+
+def hosts_of_links(dispatch: Dispatch) -> set[str]:
+    hosts = set()
+    for step, output in dispatch.context.items():
+        if step == "parse" or dispatch.producers.get(step) in PRODUCERS["parse"]:
+            for link in output.get("links", [])[:LINKS_READ]:
+                with suppress(Fail):  # the step itself says what is wrong with the link
+                    hosts.add(entry_for(link))
+    return hosts
