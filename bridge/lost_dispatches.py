@@ -4,10 +4,10 @@ from datetime import datetime
 
 from broker.consumer import Consumer
 from headrace_sdk.queues import CHECK_INS
-from service.engine import Engine, patiently
-from store import dispatches, recovery
+from service.engine import CATCH_UP_SECONDS, Engine, patiently
+from store import dispatches
 
-SHOW_SECONDS = recovery.CATCH_UP_SECONDS + 2
+SHOW_SECONDS = CATCH_UP_SECONDS + 2
 """Long enough for a worker to reconnect and check in."""
 
 

@@ -1,11 +1,13 @@
 """Finds runs that a crash left half done, and workflows that disagree with their rows."""
 
+import asyncio
+import time
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
 from uuid import UUID
 
-from service.engine import Engine, several_at_once
+from service.engine import CATCH_UP_SECONDS, Engine, several_at_once
 from service.recovery import recover
 from store import recovery
 
@@ -13,9 +15,22 @@ RUNS_A_SWEEP = 1000
 VISIBILITY_LAG = timedelta(minutes=2)
 
 
-async def sweep_overdue(engine: Engine) -> None:
-    overdue_after = 2 * engine.options.sweep_seconds
-    await _recover(engine, await recovery.take_overdue_runs(engine.db, overdue_after, RUNS_A_SWEEP))
+class OverdueRuns:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._last_reached = time.monotonic()
+
+    async def sweep(self) -> None:
+        engine, overdue_after = self._engine, 2 * self._engine.options.sweep_seconds
+        await engine.db.execute("SELECT")
+        if time.monotonic() - self._last_reached > overdue_after:
+            # What was published while Postgres was out looks unsent until that is recorded.
+            await asyncio.sleep(CATCH_UP_SECONDS)
+        overdue = await recovery.take_overdue_runs(engine.db, overdue_after, RUNS_A_SWEEP)
+        try:
+            await _recover(engine, overdue)
+        finally:
+            self._last_reached = time.monotonic()
 
 
 async def sweep_workflows(engine: Engine) -> None:

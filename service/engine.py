@@ -11,7 +11,7 @@ import structlog
 
 from broker.publisher import Broker
 from domain.errors import Unavailable
-from headrace_sdk.amqp import Outage, pauses
+from headrace_sdk.amqp import LONGEST_PAUSE, Outage, pauses
 from service.catalog import Catalog
 from service.temporal import Temporal
 from store.changes import Changes
@@ -23,6 +23,8 @@ Duty = Callable[[], Awaitable[object]]
 
 OUTAGES = (Unavailable, Outage)
 AT_ONCE = 10
+CATCH_UP_SECONDS = 2 * LONGEST_PAUSE
+"""So long after an outage, every process that waited for it has tried again."""
 
 log = structlog.get_logger()
 

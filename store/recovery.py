@@ -3,11 +3,7 @@
 from datetime import datetime
 from uuid import UUID
 
-from headrace_sdk.amqp import LONGEST_PAUSE
 from store.database import Row, Sql
-
-CATCH_UP_SECONDS = 2 * LONGEST_PAUSE
-"""After an outage, every process that waited for it has tried again by then."""
 
 
 async def beat(db: Sql, bridge: UUID, busy_seconds: float, gap: float, disturbed: bool) -> Row:
@@ -51,10 +47,7 @@ async def missed_deadlines(db: Sql, before: datetime, limit: int) -> list[Row]:
 
 
 async def take_overdue_runs(db: Sql, seconds: float, limit: int) -> list[UUID]:
-    """Runs owed something for that long, which no reconciler has looked at for as long.
-
-    None just after an outage, when other processes have yet to record what they did during it.
-    """
+    """Runs owed something for that long, which no reconciler has looked at for as long."""
     rows = await db.fetch(
         """UPDATE run SET checked_at = now() WHERE id = ANY (ARRAY(
             SELECT id FROM run
@@ -65,11 +58,9 @@ async def take_overdue_runs(db: Sql, seconds: float, limit: int) -> list[UUID]:
                     SELECT id FROM run
                     WHERE closing AND ended_at < now() - make_interval(secs => $1)))
                 AND coalesce(checked_at, '-infinity') < now() - make_interval(secs => $1)
-                AND (SELECT beat_at > now() - make_interval(secs => $1)
-                    AND outage_ended_at > now() - make_interval(secs => $3) IS NOT TRUE FROM pulse)
             ORDER BY checked_at NULLS FIRST, created_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED))
         RETURNING id""",
-        *(seconds, limit, CATCH_UP_SECONDS),
+        *(seconds, limit),
     )
     return [row["id"] for row in rows]
 
