@@ -36,6 +36,12 @@ EXPIRIES = (
     # A rejection stays: it is what keeps the same wrong password from being tried again.
     Expiry("portal_session", "saved_at < cutoff AND rejected_at IS NULL AND rejection IS NULL"),
     Expiry(
+        "portal_account",
+        """tried_at < cutoff AND rejection IS NULL AND unconfirmed = 0
+            AND NOT EXISTS (SELECT FROM source WHERE refused_account = old.id)""",
+    ),
+    Expiry("one_time_code", "used_at < cutoff"),
+    Expiry(
         "notification",
         "stored_at IS NULL AND (SELECT count(*) FROM run WHERE root_run_id = old.root_run_id) = 0",
     ),

@@ -1,6 +1,7 @@
 """The blob store, with what only the engine needs of it."""
 
 import asyncio
+import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -8,6 +9,7 @@ from datetime import datetime
 from uuid import uuid4
 
 import obstore
+from obstore.store import LocalStore
 
 from headrace_sdk import stores
 from headrace_sdk.blobs import Blobs
@@ -35,6 +37,10 @@ class Files(Blobs):
         self.get_sync(probe)
         self.delete_sync(probe)
         self.exists_sync(probe)  # S3 says that a key is missing only to those who may list
+        if isinstance(self._store, LocalStore):
+            # A restore can leave this one folder with another owner.
+            with stores.outages(), suppress(FileNotFoundError):
+                tempfile.TemporaryFile(dir=f"{self._store.prefix}/blobs").close()
 
     async def some(self, folder: str) -> list[str]:
         """A few of the keys in this folder, if it has any."""

@@ -14,6 +14,7 @@ VERSIONS = ("3.11.17", "3.15.1")
 TESTS = (
     "tests/bad_input/test_parsers.py",
     "tests/intake/test_rules.py",
+    "tests/mail",
     "tests/processors/test_filetypes.py",
     "tests/processors/test_mail.py",
     "tests/sdk/test_tls.py",

@@ -139,17 +139,14 @@ class Blobs:
         return len(keys)
 
     def _put(self, key: str | None, file: IO[bytes]) -> BlobRef:
-        if key is None:
-            digest = hashlib.sha256()
-            while chunk := file.read(_CHUNK):
-                digest.update(chunk)
-            file.seek(0)
-            key = f"blobs/{digest.hexdigest()}"
-        ref = self.ref(key)
+        ref = self.ref(_key_by_content(file) if key is None else key)
         with stores.outages():
             try:
                 stores.write(self._store, ref["$blob"], file)
             except (IsADirectoryError, NotADirectoryError, FileExistsError):
+                stores.check_exists(self._store)
+                if key is None:  # our own key, so it is the store that is wrong
+                    raise
                 why = f"{ref['$blob']} cannot be a blob: one name cannot be a file and a folder"
                 raise BlobError(why, "blob_invalid") from None
         return ref
@@ -165,6 +162,14 @@ class Blobs:
                     raise
                 stores.check_exists(self._store)
                 raise BlobError(f"the store has no blob {key}", "blob_not_found") from None
+
+
+def _key_by_content(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while chunk := file.read(_CHUNK):
+        digest.update(chunk)
+    file.seek(0)
+    return f"blobs/{digest.hexdigest()}"
 
 
 def _checked(key: str) -> str:

@@ -43,7 +43,7 @@ def outages(place: str = "the file store") -> Iterator[None]:
 def check_exists(store: ObjectStore) -> None:
     """A missing bucket or folder answers just as a missing key does, except to a listing."""
     if isinstance(store, LocalStore):
-        Path(str(store.prefix)).stat()
+        os.scandir(str(store.prefix)).close()
     else:
         obstore.list_with_delimiter(store, "nothing-is-here")
 

@@ -30,7 +30,7 @@ KEEP_NO_BLOB = {
         portal_session.sealed pruned_handover.digest run.outcome run.replay_options run.trace
         shadow.outcome source.rollout source_version.extends step.report step.suppressed step.token
         template.document template.routes trigger.cursor trigger.document""",
-    "a copy of an attempt's error": "run.error step.error",
+    "a copy of an attempt's error, or of a config": "portal_account.config run.error step.error",
     "gone within moments": "deferred_result.result",
 }
 
@@ -132,6 +132,24 @@ async def test_an_old_session_goes_and_a_rejected_login_stays(engine):
     )
     await retention.expire(engine.inside, KEPT)
     assert await column(engine, "SELECT name FROM portal_session") == {"new", "rejected"}
+
+
+async def test_an_old_account_goes_unless_its_login_may_be_wrong(engine):
+    await engine.sql(
+        f"""INSERT INTO portal_account
+            (login, tried_at, rejection, unconfirmed, name, config, source, rules)
+        SELECT *, '', '{{}}', 's', '' FROM (VALUES ('old', {OLD}, NULL, 0), ('new', {NEW}, NULL, 0),
+            ('rejected', {OLD}, 'no', 0), ('unseen', {OLD}, NULL, 1), ('pausing', {OLD}, NULL, 0)
+        ) accounts"""
+    )
+    await engine.sql(
+        "UPDATE source SET refused_account = a.id FROM portal_account a WHERE login = 'pausing'"
+    )
+    await engine.sql(f"INSERT INTO one_time_code VALUES ('old', {OLD}), ('new', {NEW})")
+    await retention.expire(engine.inside, KEPT)
+    logins = await column(engine, "SELECT login FROM portal_account")
+    assert logins == {"new", "rejected", "unseen", "pausing"}
+    assert await column(engine, "SELECT seed FROM one_time_code") == {"new"}
 
 
 async def test_only_a_notification_that_was_never_stored_goes_with_its_run(engine):

@@ -11,6 +11,7 @@ from threading import Thread
 import pytest
 
 from headrace_sdk import BlobError, Blobs, Retry
+from store.files import Files
 from tests.processors.s3 import BUCKET, s3_server
 from tests.support.engine import free_port
 
@@ -73,6 +74,10 @@ def test_a_folder_that_has_gone_is_an_outage_and_is_not_made_anew(tmp_path):
     is_down(lambda: blobs.get_sync(REF), "share")
     is_down(lambda: blobs.exists_sync(REF))
     is_down(lambda: blobs.put_sync(b"y"))
+    (tmp_path / "share").write_text("a file in its place")
+    is_down(lambda: blobs.get_sync(REF))
+    is_down(lambda: blobs.put_at_sync("a/b", b"y"))
+    (tmp_path / "share").unlink()
     (tmp_path / "away").rename(tmp_path / "share")
     assert blobs.get_sync(REF) == b"x"
 
@@ -84,6 +89,14 @@ def test_a_key_that_collides_with_a_folder_or_a_file_is_no_outage(tmp_path, key)
     with pytest.raises(BlobError, match="a file and a folder"):
         blobs.put_at_sync(key, b"y")
     assert [path.name for path in tmp_path.rglob("*")] == ["a", "b"]
+
+
+async def test_a_store_whose_folder_of_blobs_is_unusable_is_down(tmp_path):
+    (tmp_path / "blobs").write_text("a file in its place")
+    files = Files(tmp_path.as_uri())
+    is_down(lambda: files.put_sync(b"x"))
+    with pytest.raises(Retry, match="Not a directory"):
+        await files.check()
 
 
 def test_an_error_of_the_stream_itself_is_no_outage(tmp_path):
