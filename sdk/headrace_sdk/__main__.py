@@ -11,7 +11,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any
 
-from headrace_sdk import logs, tracing, urls
+from headrace_sdk import isolation, logs, tracing, urls
 from headrace_sdk.blobs import Blobs
 from headrace_sdk.serving import GRACE_SECONDS, serve
 from headrace_sdk.subscriptions import Refused
@@ -28,8 +28,12 @@ def main(
     argv: Sequence[str] | None = None,
     prog: str = "python -m headrace_sdk",
     run: Callable[[Coroutine[Any, Any, None]], None] = asyncio.run,
+    again: Sequence[str] = ("-m", "headrace_sdk"),
 ) -> int:
-    """Runs a worker until SIGTERM or SIGINT, and returns the exit status."""
+    """Runs a worker until SIGTERM or SIGINT, and returns the exit status.
+
+    `again` are the arguments with which Python starts this same program, for a child process.
+    """
     options = _parser(prog).parse_args(argv)
     amqp_url = os.environ.get("HEADRACE_AMQP_URL", "")
     storage_url = os.environ.get("HEADRACE_STORAGE_URL")
@@ -47,8 +51,9 @@ def main(
     # On its way out asyncio waits for every task and executor thread, stuck ones included.
     watchdog = threading.Timer(EXIT_SECONDS, os._exit, [0])
     watchdog.daemon = True
+    command = [sys.executable, *again, options.target, "--log-level", options.log_level]
     try:
-        run(_serve(worker, amqp_url, storage_url, options.grace, watchdog))
+        run(_serve(worker, amqp_url, storage_url, options.grace, command, watchdog))
     except Refused as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -81,10 +86,21 @@ def load(target: str) -> Worker:
 
 
 async def _serve(
-    worker: Worker, amqp_url: str, storage_url: str | None, grace: float, watchdog: threading.Timer
+    worker: Worker,
+    amqp_url: str,
+    storage_url: str | None,
+    grace: float,
+    command: Sequence[str],
+    watchdog: threading.Timer,
 ) -> None:
+    if isolation.SOCKET_VARIABLE in os.environ:
+        await isolation.serve_parent(worker, storage_url)
+        watchdog.start()
+        return
     stop = asyncio.Event()
-    serving = asyncio.create_task(serve(worker, amqp_url, storage_url, stop=stop, grace=grace))
+    serving = asyncio.create_task(
+        serve(worker, amqp_url, storage_url, stop=stop, grace=grace, command=command)
+    )
 
     def on_signal() -> None:
         if stop.is_set():
@@ -126,12 +142,25 @@ def _level(text: str) -> str:
     return text
 
 
+class _Once(argparse.Action):
+    """A second value is refused, and does not replace the first."""
+
+    given = False
+
+    def __call__(self, parser: Any, options: Any, value: Any, name: str | None = None) -> None:
+        if self.given:
+            parser.error(f"{name} is given twice, and takes one value")
+        self.given = True
+        setattr(options, self.dest, value)
+
+
 def _parser(prog: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=prog,
         description="Run sub-processors and listeners.",
         epilog="Reads HEADRACE_AMQP_URL, HEADRACE_STORAGE_URL and HEADRACE_SECRETS_DIR.",
     )
+    parser.register("action", None, _Once)
     parser.add_argument("target", metavar="MODULE:OBJECT", help="a Worker, such as invoices:worker")
     parser.add_argument(
         "--concurrency",
