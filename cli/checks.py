@@ -21,7 +21,7 @@ from migrations import runner
 from service import backlogs, store_users, stored_files
 from service.attributes import AttributesMissing
 from service.engine import Engine
-from store import figures
+from store import figures, outages
 
 ANSWER_SECONDS = 12
 # A worker's poll lasts a minute, and Temporal notes only its start.
@@ -238,6 +238,11 @@ class _Visit:
         if (late := totals["owed_step"] or 0) > STALLED_SECONDS:
             fix = "Read the logs of the worker and the bridge; if they are just busy, add more."
             raise Found(f"a step has been due for {late:,.0f} s and is not sent", fix)
+        if stuck := await outages.waiting_steps(self._engine.db):
+            fix = "Mend that server, or correct the worker's setting. The steps then go on."
+            raise Found(
+                f"steps that wait for a server: {stuck['count']:,} ({stuck['message']})", fix
+            )
         waiting = {
             f"paused sources: {_some(totals['paused'])}": totals["paused"],
             f"parked messages: {totals['parked']:,}": totals["parked"],

@@ -16,6 +16,8 @@ import asyncpg
 from headrace_sdk import postgres
 from headrace_sdk.errors import DatabaseDown
 
+LEAST_VERSION = 14
+
 # Every statement on a table queues behind a change that waits for it, so a change gives up soon.
 LOCK_SECONDS = 1
 LOCK_TRIES = 30
@@ -52,6 +54,8 @@ async def migrate(database_url: str) -> list[str]:
     release applied are left alone, which lets a rolling upgrade run.
     """
     async with _connection(database_url) as connection:
+        if (version := connection.get_server_version().major) < LEAST_VERSION:
+            raise MigrationError(f"PostgreSQL {version} is too old: use {LEAST_VERSION} or later")
         # Polled, because a concurrent index waits for every open statement, a waiting one too.
         while not await connection.fetchval("SELECT pg_try_advisory_lock($1)", _LOCK):  # noqa: ASYNC110
             await asyncio.sleep(0.1)

@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+import pytest
+
 from tests.operations.scrapes import scrape
 from tests.support.commands import Commands
 from tests.support.engine import ok
@@ -75,4 +77,25 @@ async def test_another_database_in_the_store_is_named(idle):
     await idle.inside.blobs.put_at("deployments/staging-1-2", b"")
     assert await findings(idle, "retention") == {
         ("warning", "another database uses this store: deployments/staging-1-2")
+    }
+
+
+@pytest.mark.slow
+async def test_steps_that_wait_for_a_workers_store_are_named(deployment):
+    await deployment.serve()
+    puppet = await deployment.puppet()
+    run = await puppet.start(a={"retry": []})
+    dispatch = await puppet.take("a")
+    await deployment.sql(  # so that the next attempt stays away while the doctor looks
+        """CREATE FUNCTION wait_long() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN NEW.due_at = now() + interval '1h'; RETURN NEW; END $$"""
+    )
+    await deployment.sql(
+        """CREATE TRIGGER wait_long BEFORE UPDATE ON step FOR EACH ROW
+        WHEN (NEW.status = 'retrying') EXECUTE FUNCTION wait_long()"""
+    )
+    await puppet.fail(dispatch, "the file store: NoSuchBucket", type="engine_store_down")
+    await deployment.step_is(run, "a", "retrying")
+    assert await findings(deployment, "flow") == {
+        ("fault", "steps that wait for a server: 1 (the file store: NoSuchBucket)")
     }

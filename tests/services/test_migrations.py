@@ -65,3 +65,9 @@ async def test_an_index_that_was_not_finished_is_built_by_the_next_start(used, f
     assert await runner.migrate(url) == ["2.sql"]
     assert await db.fetchval(VALID)
     assert await runner.compare(url) == ([], [], [])
+
+
+async def test_a_server_that_is_too_old_is_refused(used, monkeypatch):
+    monkeypatch.setattr(runner, "LEAST_VERSION", 99)
+    with pytest.raises(runner.MigrationError, match="too old: use 99 or later"):
+        await runner.migrate(used[0])
