@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 import regex
+from babel import Locale, UnknownLocaleError
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.exceptions import UnknownType, best_match
 from referencing import Registry
@@ -41,6 +42,11 @@ def compiles(value: object) -> bool:
         return True
     require_few_repeats(value)
     return bool(regex.compile(value))
+
+
+@_CONFIG_FORMATS.checks("locale", raises=(ValueError, UnknownLocaleError))
+def _is_locale(value: object) -> bool:
+    return not isinstance(value, str) or bool(Locale.parse(value.replace("-", "_")))
 
 
 def schema_faults(schema: Json, value: Any, *at: object) -> list[Fault]:

@@ -5,18 +5,15 @@ from typing import NamedTuple
 from urllib.parse import urljoin
 
 import regex
-import webencodings
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from headrace_sdk import Fail
-from processors import readable
-from processors.plain_text import links_in, read_text
-from processors.readable import CAPTION_LENGTH, Cell, Line, Link, Row, collapse, join
+from mailformats.charsets import decode
+from mailformats.text import collapse
+from processors.plain_text import links_in
+from processors.readable import CAPTION_LENGTH, Cell, Line, Link, Readable, Row
 
-__all__ = [
-    "Readable", "clean_link", "collapse", "decode", "join", "parse", "read_html", "read_text",
-    "select",
-]  # fmt: skip
+__all__ = ["clean_link", "collapse", "decode", "parse", "read_html", "select"]
 
 _UNSEEN = {"head", "script", "style", "template", "title"}
 _BLOCKS = {
@@ -34,19 +31,6 @@ _HIDDEN = regex.compile(
 )
 _SPACES = regex.compile(r"[^\S\xa0]+")
 _GAP = regex.compile(r"[ \xa0]*\xa0[ \xa0]*| {2,}")
-
-
-def decode(data: bytes, charset: str | None) -> str:
-    encoding = webencodings.lookup(charset or "utf-8") or webencodings.UTF8
-    return str(webencodings.decode(data, encoding)[0])
-
-
-class Readable(readable.Readable):
-    """Text and links with no layout."""
-
-    def __init__(self, text: str, links: list[str], captions: dict[str, str] | None = None) -> None:
-        anchors = [Link(url, (captions or {}).get(url, "")) for url in links]
-        super().__init__([Line(line, line) for line in text.split("\n")], anchors)
 
 
 def parse(html: str) -> LexborHTMLParser:
@@ -68,8 +52,8 @@ def clean_link(href: str) -> str:
     return regex.sub(r"[\x00\t\r\n]", "", href).strip()
 
 
-def read_html(html: str) -> readable.Readable:
-    tree = parse(html)
+def read_html(html: str | LexborHTMLParser) -> Readable:
+    tree = parse(html) if isinstance(html, str) else html
     reader = _Reader(tree)
     page = reader.page
     # A button for Outlook mostly has a twin for other programs, often with another tracking link.
@@ -129,13 +113,15 @@ class _Within(NamedTuple):
 
 class _Reader:
     def __init__(self, tree: LexborHTMLParser) -> None:
-        self.page = readable.Readable()
+        self.page = Readable()
         self.for_outlook: list[str] = []
         """The markup in conditional comments that have links."""
         self._pieces: list[tuple[str, _Within]] = []
         self._unlinked: list[str] = []
+        document = tree.root and tree.root.parent
+        tops = list(document.iter())[::-1] if document else []
         # A stack, since a sender chooses how deep the elements nest. None ends a block.
-        stack: list[tuple[LexborNode | None, _Within]] = [(tree.root, _Within())]
+        stack: list[tuple[LexborNode | None, _Within]] = [(node, _Within()) for node in tops]
         while stack:
             node, within = stack.pop()
             if node is None:

@@ -1,12 +1,13 @@
 """email.parse"""
 
-import asyncio
+from datetime import datetime
 
 from headrace_sdk import Fail, Step
+from processors import bounded
 from processors.config.notice import Parse
 from processors.config.values import section
 from processors.mail.message import read_mail
-from processors.mail.notice import read_notice
+from processors.mail.notice import Notice, read_notice
 from processors.outputs import File, Parsed, sha256_of
 
 MAX_MESSAGE_BYTES = 100 * 2**20
@@ -19,13 +20,44 @@ async def parse(step: Step) -> Parsed:
         raise Fail('expected the input {"message": {"$blob": key}}, a whole email', "bad_message")
     if (size := await step.blobs.size(message)) > MAX_MESSAGE_BYTES:
         raise Fail(f"the email is {size:,} bytes; the limit is {MAX_MESSAGE_BYTES:,}", "limit")
-    mail = await asyncio.to_thread(read_mail, await step.blobs.get(message))
-    notice = await asyncio.to_thread(read_notice, mail, config)
+    notice, digest, date = await bounded.run(
+        _read, await step.blobs.get(message), config, source=step.source.name, what="the email"
+    )
     files = []
     for part in notice.attachments:
         blob = await step.blobs.put(part.data)
-        size = len(part.data)
+        sha256 = sha256_of(blob)
         files.append(
-            File(name=part.name, type=part.type, size=size, sha256=sha256_of(blob), blob=blob)
+            File(
+                name=part.name,
+                type=part.type,
+                size=len(part.data),
+                sha256=sha256,
+                blob=blob,
+                fingerprint=None if part.fingerprint == sha256 else part.fingerprint,
+            )
         )
-    return Parsed(fields=notice.fields, links=notice.links, attachments=files, digest=mail.digest())
+    return Parsed(
+        fields=notice.fields,
+        links=notice.links,
+        captions=notice.captions,
+        attachments=files,
+        passed_over=notice.passed_over,
+        digest=digest,
+        date=date,
+    )
+
+
+async def sent_at(step: Step, message: dict[str, str]) -> datetime | None:
+    """The `date` that `parse` gives for a stored email."""
+    data = await step.blobs.get(message)
+    return await bounded.run(_date, data, source=step.source.name, what="the email")
+
+
+def _read(data: bytes, config: Parse) -> tuple[Notice, str, datetime | None]:
+    mail = read_mail(data)
+    return read_notice(mail, config), mail.digest(), mail.date
+
+
+def _date(data: bytes) -> datetime | None:
+    return read_mail(data).date

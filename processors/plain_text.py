@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import regex
 
-from processors.readable import CAPTION_LENGTH, Line, Link, Readable, collapse
+from mailformats.text import collapse
+from processors.readable import CAPTION_LENGTH, Line, Link, Readable
 
 # It ends where Markdown's `[address](address)` turns, and at marks that no space follows in CJK.
 _ADDRESS = regex.compile(
@@ -12,7 +13,7 @@ _ADDRESS = regex.compile(
 )
 _CLOSERS = {")": "(", "]": "[", "}": "{", "\uff09": "\uff08"}
 _PUNCTUATION = ".,;:!?'*|`…\u2019"
-_AROUND_CAPTION = "<>[]()|*-,.: "
+_AROUND_CAPTION = regex.compile(r"^[\s>)\]|*,.-]*\[?|(?:\]\(|[\s<(\[|*:-]{1,9})$")
 
 _CONTINUATION = regex.compile(r"(?i)(?!https?:|www\.)[a-z0-9\-._~:/?#!$&'()*+,;=%]+(?=$|[\s>\]])")
 _QUERY = regex.compile(r"\w=\w|&\w+=|%[0-9A-F]{2}")
@@ -43,11 +44,11 @@ def links_in(line: str, previous: str = "") -> list[Link]:
     links = []
     between = _ADDRESS.split(line)
     for number, written in enumerate(_ADDRESS.findall(line)):
-        before, after = (words.strip(_AROUND_CAPTION) for words in between[number : number + 2])
+        before, after = (_AROUND_CAPTION.sub("", words) for words in between[number : number + 2])
         if not number and not before:
             before = previous if previous.endswith(":") else after or previous
         address = _trimmed(written).replace("&amp;", "&")
-        links.append(Link(address, before.strip(_AROUND_CAPTION)[-CAPTION_LENGTH:]))
+        links.append(Link(address, before.rstrip(": ")[-CAPTION_LENGTH:]))
     return links
 
 

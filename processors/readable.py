@@ -1,16 +1,10 @@
 """Text as a person reads it: its lines, their links, and the table cells that they stand in."""
 
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import regex
-
 CAPTION_LENGTH = 200
-
-_INVISIBLE = regex.compile(r"[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")
-_MANY_MARKS = regex.compile(r"[^\P{M}\u034f]{30}(?=[^\P{M}\u034f])")
 
 
 @dataclass(slots=True)
@@ -84,11 +78,3 @@ def join(parts: Iterable[Readable]) -> Readable:
         whole.lines += [*part.lines, Line("", "")]
         whole.anchors += part.anchors
     return whole
-
-
-def collapse(text: str) -> str:
-    if not text.isascii() or "\0" in text:
-        # Normalising sorts a run of combining marks in quadratic time. A joiner breaks long ones.
-        visible = _MANY_MARKS.sub("\\g<0>\u034f", _INVISIBLE.sub("", text))
-        text = unicodedata.normalize("NFC", visible)
-    return " ".join(text.split())

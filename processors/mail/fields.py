@@ -1,26 +1,38 @@
-"""The values of a notice's fields."""
+"""The values of a notification's fields."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 
 import regex
+from babel import Locale
 
 from headrace_sdk import Fail
+from mailformats.text import collapse
 from processors import patterns
+from processors.amounts import read_amount
 from processors.config.notice import FieldRule
+from processors.dates import read_date
+from processors.mail.columns import COLONS
+from processors.mail.labels import Layout, Spot
 from processors.mail.message import Mail
+from processors.readable import Line, Readable
 from processors.redaction import excerpt
 
 MAX_VALUES = 500
-_AFTER_LABEL = 1000  # characters in which a labelled value must end
+
+_UNREAD = "\ufffd"
+_BAD_CHARSET = "bytes that are not valid in the email's charset, which may be wrongly named"
 
 
 def extract(mail: Mail, rules: dict[str, FieldRule]) -> dict[str, str | list[str]]:
     fields: dict[str, str | list[str]] = {}
+    places = _Places(mail, [rule.label for rule in rules.values() if rule.label])
     for name, rule in rules.items():
-        found = _values(mail, rule) or ([rule.default] if rule.default else [])
         place = f"parse.fields.{name}"
+        found = _values(places, rule, place) or ([rule.default] if rule.default else [])
         if not found and rule.required:
-            raise Fail(f"{place}: {_not_found(mail, rule)}", type="missing_field")
+            raise Fail(f"{place}: {_not_found(places, rule)}", type="missing_field")
         if len(found) > MAX_VALUES:
             raise Fail(f"{place}: {len(found)} values; the limit is {MAX_VALUES}", type="limit")
         if rule.many:
@@ -37,64 +49,104 @@ def extract(mail: Mail, rules: dict[str, FieldRule]) -> dict[str, str | list[str
     return fields
 
 
-def _texts(mail: Mail, rule: FieldRule) -> list[list[str]]:
-    """Where to look. A forwarded message's headers count only if the outer ones give nothing."""
-    if rule.origin == "body":
-        return [[mail.body]]
-    return [mail.links] if rule.origin == "link" else mail.header(rule.origin)
+class _Places:
+    """Where to look, in order. Each group of texts counts only if those before it give nothing."""
+
+    def __init__(self, mail: Mail, labels: list[str]) -> None:
+        self._mail, self._labels = mail, labels
+
+    def of(self, rule: FieldRule) -> list[list[Layout]]:
+        if rule.origin == "body":
+            return self._bodies
+        if rule.origin == "link":
+            groups = [self._mail.own.links, self._mail.quoted.links]
+        else:
+            groups = self._mail.header(rule.origin)
+        return [[Layout([Line(text, text)], self._labels) for text in texts] for texts in groups]
+
+    @cached_property
+    def _bodies(self) -> list[list[Layout]]:
+        views = [*_views(self._mail.own), *_views(self._mail.quoted)]
+        return [[Layout(lines, self._labels)] for lines in views]
 
 
-def _values(mail: Mail, rule: FieldRule) -> list[str]:
-    for texts in _texts(mail, rule):
+def _views(page: Readable) -> Iterator[list[Line]]:
+    """What is seen, and then with what is hidden, such as the preview for an inbox."""
+    yield page.lines
+    if any(line.text != collapse(line.spaced) for line in page.lines):
+        yield [replace(line, spaced=line.text) for line in page.lines]
+
+
+def _values(places: _Places, rule: FieldRule, place: str) -> list[str]:
+    for texts in places.of(rule):
         if found := [value for text in texts for value in _matches(text, rule) if value]:
-            return list(dict.fromkeys(found))
+            return list(dict.fromkeys(_typed(value, rule, place) for value in found))
     return []
 
 
-def _matches(text: str, rule: FieldRule) -> Iterator[str]:
+def _matches(layout: Layout, rule: FieldRule) -> list[str]:
     if rule.label:
-        for rest in _after(rule.label, text):
-            yield _labelled(rest, rule.pattern)
-    elif rule.pattern:
-        yield from map(patterns.captured, patterns.search_all(rule.pattern, _flat(text)))
-    else:
-        yield _flat(text)
+        spots = list(layout.spots(rule.label, rule))
+        if any(spot.marked for spot in spots):
+            # Without a pattern, nothing tells a value from the rest of a sentence.
+            spots = [spot for spot in spots if spot.marked or (rule.pattern and spot.in_line)]
+        return [_labelled(spot, rule.pattern) for spot in spots]
+    if rule.pattern:
+        return list(map(_captured, patterns.search_all(rule.pattern, _flat(layout.text))))
+    return [_flat(layout.text)]
 
 
-def _after(label: str, text: str) -> Iterator[str]:
-    words = r"\s+".join(map(regex.escape, label.split()))
-    start = r"(?<![A-Za-z0-9])" if label[0].isalnum() else ""
-    end = r"(?![A-Za-z])" if label[-1].isalpha() else ""
-    for match in regex.finditer(rf"{start}{words}{end}\s*(?::\s*)?", text):
-        yield text[match.end() : match.end() + _AFTER_LABEL]
-
-
-def _labelled(rest: str, pattern: str | None) -> str:
+def _labelled(spot: Spot, pattern: str | None) -> str:
     """The rest of the line or cell, or a match that starts in the first word after the label."""
     if pattern is None:
-        return rest.partition("\n")[0]
-    rest = _flat(rest)
-    first_word = regex.match(r"\W*\S*", rest)
-    match = patterns.search(pattern, rest)
-    return (
-        patterns.captured(match)
-        if match and first_word and match.start() < first_word.end()
-        else ""
-    )
+        return spot.value
+    text = _flat(spot.onward)
+    first_word = regex.match(r"\W*\S*", text)
+    match = patterns.search(pattern, text)
+    if not match or not first_word or match.start() >= first_word.end():
+        return ""
+    value = _captured(match)
+    # A pattern may spell out the next label, to reach what follows that.
+    spelt_out = regex.search(f"[{COLONS}]", match[0].rpartition(value)[0]) if value else None
+    return value if spelt_out or not spot.next_label else ""
 
 
-def _not_found(mail: Mail, rule: FieldRule) -> str:
-    texts = [text for texts in _texts(mail, rule) for text in texts]
+def _captured(match: regex.Match[str]) -> str:
+    """A match that an unread byte has cut short keeps that byte, so that it is refused."""
+    value = patterns.captured(match)
+    start = match.string.find(value, match.start())
+    wider = match.string[max(start - 1, 0) : start + len(value) + 1]
+    return wider if value and _UNREAD in wider else value
+
+
+def _typed(value: str, rule: FieldRule, place: str) -> str:
+    if _UNREAD in value:
+        raise Fail(f"{place}: {excerpt(value)!r} has {_BAD_CHARSET}", type="bad_field")
+    if rule.type == "text":
+        return value
+    read = read_date if rule.type == "date" else read_amount
+    try:
+        return read(value, Locale.parse(rule.locale) if rule.locale else None)
+    except ValueError as error:
+        raise Fail(f"{place}: {excerpt(value)!r} {error}", type="bad_field") from None
+
+
+def _not_found(places: _Places, rule: FieldRule) -> str:
+    layouts = [layout for texts in places.of(rule) for layout in texts]
+    text = " ".join(layout.text for layout in layouts).strip()
     where = "links" if rule.origin == "link" else rule.origin
+    note = f"; the text has {_BAD_CHARSET}" if _UNREAD in text else ""
     if rule.label:
-        rest = next((rest for text in texts for rest in _after(rule.label, text)), None)
-        if rest is None:
-            return f"expected the label {rule.label!r} in the {where}, which does not have it"
-        wanted = rule.pattern or "a value"
-        return f"expected {wanted} directly after {rule.label!r}, found {excerpt(rest)!r}"
-    if not any(texts):
+        spot = next((spot for layout in layouts for spot in layout.spots(rule.label, rule)), None)
+        if spot is None:
+            return f"expected the label {rule.label!r} in the {where}, which does not have it{note}"
+        wanted, found = rule.pattern or "a value", excerpt(spot.onward)
+        if spot.next_label or not found:
+            return f"expected {wanted} for the label {rule.label!r}, which stands with no value"
+        return f"expected {wanted} directly after {rule.label!r}, found {found!r}{note}"
+    if not text:
         return f"expected a value in the {where}, but the notice has none"
-    return f"expected {rule.pattern} in the {where}, found {excerpt(' '.join(texts))!r}"
+    return f"expected {rule.pattern} in the {where}, found {excerpt(text)!r}{note}"
 
 
 def _flat(text: str) -> str:

@@ -1,13 +1,17 @@
 """What a source's config makes of an email."""
 
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, replace
 
 from headrace_sdk import Fail, Halt
-from processors import filetypes, pages, patterns
-from processors.config.notice import Attachments, Links, Match, NoticeRule, Parse
+from processors import patterns
+from processors.config.notice import NoticeRule, Parse
+from processors.mail.attachments import Attachment, choose
 from processors.mail.fields import extract
-from processors.mail.message import Attachment, Mail
+from processors.mail.links import choose_links
+from processors.mail.links import link_identity as link_identity
+from processors.mail.message import Mail
+from processors.outputs import Parsed, PassedOver
+from processors.readable import Readable
 from processors.redaction import shown
 
 MAX_LINKS = 200
@@ -18,72 +22,73 @@ MAX_ATTACHMENTS = 500
 class Notice:
     fields: dict[str, str | list[str]]
     links: list[str]
+    captions: dict[str, str]
     attachments: list[Attachment]
-
-
-def matches(mail: Mail, match: Match) -> bool:
-    """Whether `mail` is the source's, by its `match` section."""
-    senders, recipients = mail.addresses("from"), mail.addresses("to", "cc", "delivered-to")
-    return (
-        (not match.sender or any(_like(address, match.sender) for address in senders))
-        and (not match.to or any(_like(address, match.to) for address in recipients))
-        and (not match.subject or bool(patterns.search(match.subject, mail.subject)))
-    )
+    passed_over: list[PassedOver]
 
 
 def read_notice(mail: Mail, config: Parse) -> Notice:
-    for rule in config.rules:
-        if _applies(rule, mail):
-            raise Halt(rule.halt)
-    links = _allowed(mail.links, config.links) if config.links else []
-    attachments = [part for part in mail.attachments if _wanted(part, config.attachments)]
+    if mail.automatic:
+        raise _halt(mail, "ignored", f"the email is automatic ({mail.automatic})")
+    with patterns.one_limit():
+        for index, rule in enumerate(config.rules):
+            if _applies(rule, mail, mail.own) or (
+                _applies(rule, mail, mail.quoted) and _rests_on_quote(mail, config)
+            ):
+                raise _halt(mail, rule.halt, f"parse.rules[{index}] matched")
+        return _read(mail, config)
+
+
+def _read(mail: Mail, config: Parse) -> Notice:
+    attachments, passed_over = choose(mail.parts, config.attachments)
+    links = choose_links(mail.own.anchors, config.links)
+    if links:
+        own = {link_identity(link, config.links) for link in links}
+        passed_over += [
+            PassedOver(name=shown(link), type="link", why="it stands only in quoted text")
+            for link in choose_links(mail.quoted.anchors, config.links)
+            if link_identity(link, config.links) not in own
+        ]
+    else:
+        links = choose_links(mail.quoted.anchors, config.links)
     for what, count, limit in [
         ("links to follow", len(links), MAX_LINKS),
         ("attachments", len(attachments), MAX_ATTACHMENTS),
     ]:
         if count > limit:
             raise Fail(f"the notice has {count} {what}; the limit is {limit}", type="limit")
-    return Notice(extract(mail, config.fields), links, attachments)
+    captions = {link: caption for link, caption in links.items() if caption}
+    return Notice(extract(mail, config.fields), list(links), captions, attachments, passed_over)
 
 
-def link_identity(link: str, config: Links | None) -> str:
-    """What two links to one document have in common."""
-    if config is None or config.identity is None:
-        return link.partition("#")[0]
-    match = patterns.search(config.identity, link)
-    identity = match and "/".join(filter(None, match.groups() or [match[0]]))
-    if not identity:
-        raise Fail(
-            f"parse.links.identity: expected {config.identity} in the link {shown(link)}",
-            type="missing_field",
-        )
-    return identity
+def _applies(rule: NoticeRule, mail: Mail, body: Readable) -> bool:
+    headers = [
+        *(rule.headers or {}).items(),
+        *([("subject", rule.subject)] if rule.subject else []),
+    ]
+    return all(
+        any(patterns.search(pattern, value) for values in mail.header(name) for value in values)
+        for name, pattern in headers
+    ) and (not rule.body or bool(patterns.search(rule.body, body.text.replace("\n", " "))))
 
 
-def _applies(rule: NoticeRule, mail: Mail) -> bool:
-    subjects = [subject for values in mail.header("subject") for subject in values]
-    return (not rule.subject or any(patterns.search(rule.subject, s) for s in subjects)) and (
-        not rule.body or bool(patterns.search(rule.body, pages.collapse(mail.body)))
+def _rests_on_quote(mail: Mail, config: Parse) -> bool:
+    """Otherwise the quote is about something else, and its words must not halt this one."""
+    if not mail.quoted.text:
+        return False
+    try:
+        alone = _read(replace(mail, quoted=Readable()), config)
+    except Fail:
+        return True
+    return not alone.links and (
+        not alone.attachments or bool(choose_links(mail.quoted.anchors, config.links))
     )
 
 
-def _allowed(links: list[str], config: Links) -> list[str]:
-    # Of several links to one document, the first is kept.
-    first: dict[str, str] = {}
-    for link in links:
-        excluded = config.exclude and patterns.search(config.exclude, link)
-        if patterns.search(config.include, link) and not excluded:
-            first.setdefault(link_identity(link, config), link)
-    return list(first.values())
-
-
-def _wanted(part: Attachment, config: Attachments) -> bool:
-    return (
-        (config.types is None or filetypes.short_name(part.type) in config.types)
-        and (config.include is None or _like(part.name, config.include))
-        and not _like(part.name, config.exclude)
-    )
-
-
-def _like(text: str, globs: list[str]) -> bool:
-    return any(fnmatchcase(text.lower(), glob.lower()) for glob in globs)
+def _halt(mail: Mail, reason: str, why: str) -> Halt:
+    passed_over = [
+        PassedOver(name=part.name, type=part.type, why=part.passed_over or why)
+        for part in mail.parts
+        if not part.opened
+    ]
+    return Halt(reason, Parsed(passed_over=passed_over, date=mail.date))

@@ -1,0 +1,82 @@
+"""Tables that plain text draws with spaces, tabs or bars."""
+
+from dataclasses import replace
+
+import regex
+
+from mailformats.text import collapse
+from processors.mail.columns import Box, Boxes, filled, is_figure
+from processors.readable import Line
+
+_WORDS = regex.compile(r"\S+(?:[^\S\t\u3000]\S+)*")
+_BARS = regex.compile(r"[|\u2502]")
+_RULE = regex.compile(r"[-=_+|: \u2500-\u257f]{3,}")
+
+
+def cells(line: Line) -> Boxes:
+    """Their `columns` count characters."""
+    text = line.spaced.rstrip()
+    if not _BARS.search(text):
+        found = _WORDS.finditer(regex.sub(r"(?<=\S)\t", "  \t", text).expandtabs())
+        return [Box(collapse(m[0]), range(*m.span())) for m in found if collapse(m[0])]
+    boxes, start = [], 0
+    for part in _BARS.split(text.lstrip().strip("|\u2502")):
+        boxes.append(Box(collapse(part), range(start, start + len(part) + 1)))
+        start += len(part) + 1
+    return boxes
+
+
+def table(lines: list[Line], number: int) -> tuple[Boxes, list[Boxes], bool]:
+    """A line's cells, the rows below in the same columns, and whether it is the first such row."""
+    heads = cells(lines[number])
+    above = next(
+        (line for line in lines[max(number - 2, 0) : number][::-1] if not _rule(line)), None
+    )
+    first = above is None or len(cells(above)) != len(heads)
+    rows: list[Boxes] = []
+    rules: list[int] = []
+    for index in range(number + 1, len(lines)):
+        line = lines[index]
+        if _rule(line):
+            rules.append(len(rows))
+        elif line.text:
+            found = cells(line)
+            if len(filled(found)) > 1 or len(found) == len(heads):
+                rows.append(_aligned(line, found, heads))
+            elif not found or sum(box.columns.start in found[0].columns for box in heads) > 1:
+                break
+            elif is_figure(found[0].text):
+                rows.append(_aligned(line, found, heads))
+        elif index + 1 == len(lines) or not _lines_up(lines[index + 1], heads):
+            break
+    # A rule marks headings, unless one stands under every row.
+    underlined = first and 0 in rules and (1 not in rules or len(rows) == 1)
+    row = [Box(box.text, range(n, n + 1), underlined) for n, box in enumerate(heads)]
+    return row, rows, first
+
+
+def _rule(line: Line) -> bool:
+    return bool(_RULE.fullmatch(line.text))
+
+
+def _lines_up(line: Line, heads: Boxes) -> bool:
+    found = cells(line)
+    return len(found) == len(heads) and all(
+        box.columns.start == head.columns.start or box.columns.stop == head.columns.stop
+        for box, head in zip(found, heads, strict=True)
+    )
+
+
+def _aligned(line: Line, found: Boxes, heads: Boxes) -> Boxes:
+    tabbed = line.spaced.split("\t")
+    if len(found) != len(heads) == len(tabbed):
+        return [Box(collapse(text), range(n, n + 1)) for n, text in enumerate(tabbed)]
+    places = range(len(heads)) if len(found) == len(heads) else [_nearest(b, heads) for b in found]
+    return [replace(box, columns=range(n, n + 1)) for n, box in zip(places, found, strict=True)]
+
+
+def _nearest(box: Box, heads: Boxes) -> int:
+    def overlap(head: Box) -> int:
+        return min(head.columns.stop, box.columns.stop) - max(head.columns.start, box.columns.start)
+
+    return heads.index(max(heads, key=overlap))
