@@ -1,15 +1,30 @@
-"""Dedupe claims: taken before the fetch, committed with the documents, released by a run's end."""
+"""The rows that say which notifications a source has stored, or is storing, under each key."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import regex
 
-from headrace_sdk import Halt, Retry, Step
+from headrace_sdk import Step
 from processors.database import Connection
 
 _MAX_KEY_BYTES = 1000  # well inside what a Postgres index takes
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One notification under a key."""
+
+    root_run_id: str | None
+    """None for a key that was imported."""
+    run_id: str | None
+    contents: str | None
+    sent_at: datetime | None
+    """None if only its key was recorded."""
+    stored_at: datetime | None
+    """None while its run is still working on it."""
 
 
 def key_text(parts: Iterable[Iterable[str]]) -> str:
@@ -25,56 +40,73 @@ def digest(text: str) -> str:
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
 
-async def check(db: Connection, step: Step, key: str, window: timedelta | None) -> None:
-    """What a dry run may do: halt on a committed claim, and take nothing."""
-    if await db.fetchval(
-        """
-        SELECT committed_at > coalesce(now() - $3::interval, '-infinity')
-        FROM dedupe_claim WHERE source = $1 AND key = $2 AND root_run_id IS DISTINCT FROM $4
-        """,
-        *(step.source.name, key, window, step.lineage.root_run_id),
-    ):
-        raise Halt("duplicate")
-
-
-async def take(db: Connection, step: Step, key: str, window: timedelta | None) -> None:
-    """Make the claim this run's, and keep its row locked until the transaction ends."""
-    source, root = step.source.name, step.lineage.root_run_id
-    holder = await db.fetchval(
+async def lock(db: Connection, step: Step, key: str) -> None:
+    """Keep other runs from the key until the transaction ends."""
+    await db.execute(
         """
         INSERT INTO dedupe_claim (source, key, root_run_id) VALUES ($1, $2, $3)
         ON CONFLICT (source, key) DO UPDATE SET key = excluded.key
-        RETURNING root_run_id
         """,
-        *(source, key, root),
+        *(step.source.name, key, step.lineage.root_run_id),
     )
-    if str(holder) == root:
-        return
-    await check(db, step, key, window)
-    rival = await db.fetchval(
+
+
+async def read(db: Connection, step: Step, key: str, window: timedelta | None) -> list[Claim]:
+    """Those stored within the window, and those whose runs are open, oldest first."""
+    rows = await db.fetch(
         """
-        SELECT run.id FROM dedupe_claim claim JOIN run_lineage run USING (root_run_id)
-        WHERE claim.source = $1 AND claim.key = $2 AND claim.committed_at IS NULL
-          AND run.status IN ('queued', 'running')
+        WITH described AS (SELECT * FROM notification WHERE source = $1 AND dedupe_key = $2)
+        SELECT root_run_id::text, run_id::text, contents, sent_at, stored_at FROM (
+            SELECT id, root_run_id, run_id, contents, sent_at, stored_at FROM described
+            UNION ALL
+            SELECT 0, root_run_id, root_run_id, NULL, NULL, committed_at FROM dedupe_claim c
+            WHERE source = $1 AND key = $2 AND committed_at IS NOT NULL AND NOT EXISTS (
+                SELECT FROM described WHERE root_run_id = c.root_run_id AND stored_at IS NOT NULL)
+        ) claim
+        WHERE stored_at > coalesce(now() - $3::interval, '-infinity')
+            OR stored_at IS NULL AND EXISTS (
+                SELECT FROM run_lineage
+                WHERE root_run_id = claim.root_run_id AND status IN ('queued', 'running'))
+        ORDER BY id
         """,
-        *(source, key),
+        *(step.source.name, key, window),
     )
-    if rival:
-        raise Retry(f"run {rival} is still working on the same notice", "claim_open")
+    return [Claim(*row) for row in rows]
+
+
+async def take(db: Connection, step: Step, key: str, contents: str, sent_at: datetime) -> None:
     await db.execute(
-        "UPDATE dedupe_claim SET root_run_id = $3, committed_at = NULL"
-        " WHERE source = $1 AND key = $2",
-        *(source, key, root),
+        """
+        INSERT INTO notification (source, dedupe_key, root_run_id, run_id, contents, sent_at)
+        VALUES ($1, $2, $3, $4, $5, $6)
+        ON CONFLICT (source, dedupe_key, root_run_id) DO NOTHING
+        """,
+        *(step.source.name, key, step.lineage.root_run_id, step.run_id, contents, sent_at),
     )
 
 
-async def commit(db: Connection, step: Step, key: str, window: timedelta | None) -> None:
-    # Taken again: a replay skips the dedupe step, and a rival may have come in between.
-    await take(db, step, key, window)
+async def commit(
+    db: Connection,
+    step: Step,
+    key: str,
+    contents: str | None,
+    sent_at: datetime,
+    window: timedelta | None,
+) -> None:
     await db.execute(
-        "UPDATE dedupe_claim SET committed_at = coalesce(committed_at, now())"
-        " WHERE source = $1 AND key = $2",
-        *(step.source.name, key),
+        """
+        WITH first_of_its_key AS (
+            UPDATE dedupe_claim SET root_run_id = $3, committed_at = now()
+            WHERE source = $1 AND key = $2
+                AND (committed_at IS NULL OR committed_at <= now() - $7::interval)
+        )
+        INSERT INTO notification AS n
+            (source, dedupe_key, root_run_id, run_id, contents, sent_at, stored_at)
+        VALUES ($1, $2, $3, $4, $5, $6, now())
+        ON CONFLICT (source, dedupe_key, root_run_id) DO UPDATE
+        SET run_id = $4, contents = $5, stored_at = coalesce(n.stored_at, now())
+        """,
+        *(step.source.name, key, step.lineage.root_run_id, step.run_id, contents, sent_at, window),
     )
 
 
@@ -98,6 +130,10 @@ async def import_keys(db: Connection, source: str, keys: Sequence[str]) -> int:
 async def forget(db: Connection, source: str, key: str) -> bool:
     return bool(
         await db.fetchval(
-            "DELETE FROM dedupe_claim WHERE source = $1 AND key = $2 RETURNING true", source, key
+            """
+            WITH described AS (DELETE FROM notification WHERE source = $1 AND dedupe_key = $2)
+            DELETE FROM dedupe_claim WHERE source = $1 AND key = $2 RETURNING true
+            """,
+            *(source, key),
         )
     )

@@ -9,6 +9,7 @@ from processors import claims, database, outputs, placeholders
 from processors.config.filing import Dedupe
 from processors.config.notice import Parse
 from processors.config.values import section
+from processors.duplicates import Duplicates
 from processors.mail.notice import link_identity
 from processors.outputs import Claimed, Parsed
 
@@ -18,10 +19,7 @@ async def dedupe(step: Step) -> Claimed:
     parsed = outputs.needed(step, "parse", Parsed)
     key = dedupe_key(config, section(step.config, "parse", Parse), parsed)
     async with database.transaction(step) as db:
-        if step.may(f"claim the dedupe key {key}"):
-            await claims.take(db, step, key, config.window)
-        elif not step.dry_run_options.ignore_duplicates:
-            await claims.check(db, step, key, config.window)
+        await Duplicates(step, parsed, key).claim(db)
     return Claimed(key=key)
 
 

@@ -111,6 +111,11 @@ class Stored(BaseModel):
     """For each record's key, the name of each of `documents`, or None if it had that one before."""
     passed_over: list[PassedOver] = []
 
+    def of_record(self, key: str) -> list[File]:
+        """The documents under the names that they have in this record."""
+        pairs = zip(self.documents, self.names[key], strict=True)
+        return [file.model_copy(update={"name": name}) for file, name in pairs if name]
+
 
 M = TypeVar("M", bound=BaseModel)
 

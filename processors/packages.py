@@ -7,20 +7,20 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from headrace_sdk import Fail, Step
+from headrace_sdk import Fail, Step, stores
 from processors import database, outputs
 from processors.filenames import distinct, portable, safe_name
 from processors.outputs import File, Stored, sha256_of
+
+_IN_MANIFEST = {"name", "type", "size", "sha256"}
 
 
 async def package(step: Step) -> dict[str, object]:
     stored = outputs.needed(step, "store", Stored)
     packages = []
-    for key, names in stored.names.items():
-        if not names:
+    for key in stored.names:
+        if not (files := stored.of_record(key)):
             continue
-        pairs = zip(stored.documents, names, strict=True)
-        files = [file.model_copy(update={"name": name}) for file, name in pairs]
         archive = await asyncio.to_thread(_build, step, key, files)
         if step.may(f"store the package {archive.name} against record {key}"):
             await _save(step, key, archive, len(files))
@@ -38,10 +38,14 @@ def _build(step: Step, key: str, files: list[File]) -> File:
         "source": step.source.name,
         "root_run_id": step.lineage.root_run_id,
         "documents": [
-            {"path": path, **file.model_dump(exclude={"blob"})} for path, file in entries.items()
+            {"path": path, **file.model_dump(include=_IN_MANIFEST)}
+            for path, file in entries.items()
         ],
     }
-    with tempfile.TemporaryDirectory(prefix="headrace-package-") as folder:
+    with (
+        stores.outages("the temporary folder"),
+        tempfile.TemporaryDirectory(prefix="headrace-package-") as folder,
+    ):
         path = Path(folder, "package.zip")
         with zipfile.ZipFile(path, "w") as archive:
             text = json.dumps(manifest, indent=2, ensure_ascii=False)

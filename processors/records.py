@@ -26,7 +26,8 @@ def record_fields(config: Record, fields: Fields) -> dict[str, Fields]:
 
 async def lookup(step: Step) -> LookedUp:
     config = section(step.config, "record", Record)
-    records = record_fields(config, outputs.needed(step, "parse", Parsed).fields)
+    parsed = outputs.needed(step, "parse", Parsed)
+    records = record_fields(config, placeholders.with_source(step.source.name, parsed.fields))
     step.report(record_key=",".join(records))
 
     async with database.transaction(step) as db:

@@ -52,12 +52,15 @@ class Dedupe(Section):
     key: Annotated[list[Name], Field(min_length=1)] | None = None
     """Field names, `links` or `attachments`. By default, a digest of the message's content."""
     window: Duration | None = None
+    on_changed: Literal["store", "halt"] = "store"
+    """For a notification that has a stored one's key, and other attachments or links."""
 
 
 class Unzip(Section):
     max_files: Annotated[int, Field(ge=1, le=500)] = 200
     max_size: Size = 500 * 2**20
-    """Of all the files in one archive, unpacked."""
+    """Of all the files in a notification's archives, unpacked."""
+    password: Value | None = None
 
 
 class Store(Section):

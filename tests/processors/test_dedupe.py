@@ -20,7 +20,7 @@ KEYED = {
 
 
 def keyed(text):
-    return notice(text, files=[("a.pdf", pdf(text))])
+    return notice(text, files=[("a.pdf", pdf("".join(sorted(text))))])
 
 
 async def test_content_and_not_message_id_makes_a_duplicate(pipeline):
@@ -47,10 +47,8 @@ async def test_a_rival_waits_for_an_open_claim_and_halts_once_it_is_committed(pi
 async def test_a_failed_run_neither_blocks_the_resent_notice_nor_stores_it_again(pipeline):
     failed = await pipeline.end(await pipeline.run(PLAIN, MESSAGE, until="fetch"), "failed")
     rival = await pipeline.run(PLAIN, MESSAGE, until="fetch")
-    replay = await pipeline.replay(failed)
-    assert replay.error.type == "claim_open"
-    assert (await pipeline.resume(rival)).status == "completed"
-    assert (await pipeline.resume(replay)).halt_reason == "duplicate"
+    assert (await pipeline.replay(failed)).status == "completed"
+    assert (await pipeline.resume(rival)).halt_reason == "duplicate"
     assert len(await pipeline.documents()) == 1
 
 
@@ -69,7 +67,10 @@ async def test_of_many_copies_at_once_one_is_stored(pipeline):
 async def test_a_key_lasts_for_its_window(pipeline):
     await pipeline.run(KEYED, keyed("C-1 C-2 Entry 4"))
     assert (await pipeline.run(KEYED, keyed("C-2 C-1 Entry 4"))).halt_reason == "duplicate"
-    await pipeline.db.execute("UPDATE dedupe_claim SET committed_at = now() - interval '91 days'")
+    await pipeline.db.execute(
+        "UPDATE dedupe_claim SET committed_at = now() - interval '91 days';"
+        "UPDATE notification SET stored_at = now() - interval '91 days'"
+    )
     assert (await pipeline.run(KEYED, keyed("C-2 C-1 Entry 4"))).status == "completed"
     assert (await pipeline.run(KEYED, keyed("C-2 C-1 Entry 4"))).halt_reason == "duplicate"
 

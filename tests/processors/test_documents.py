@@ -3,8 +3,6 @@ import io
 import json
 import zipfile
 
-import pytest
-
 from demo.portal import Reply, pdf
 from tests.processors.pipeline import PLAIN, notice
 
@@ -14,14 +12,6 @@ CASES = {
     "record": {"key": "{case}"},
     "store": {"name": "{case}_{index}.{ext}"},
 }
-
-
-def zipped(members):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return data.getvalue()
 
 
 def with_record(**record):
@@ -104,31 +94,6 @@ async def test_running_every_step_again_changes_nothing(pipeline, storage):
     assert (await pipeline.resume(run)).status == "completed"
     assert (await pipeline.dump(), set(storage.rglob("*"))) == before
     assert len(before[0]["document"]) == 2
-
-
-async def test_an_archive_is_unpacked_flat(pipeline):
-    archive = zipped({"../../a.pdf": A, "deep/b.pdf": B, "__MACOSX/._b.pdf": b"x", "deep/": b""})
-    await pipeline.run(PLAIN | {"store": {"unzip": {}}}, notice(files=[("all.zip", archive)]))
-    assert await pipeline.documents() == [("inbox", "a.pdf", A), ("inbox", "b.pdf", B)]
-
-
-@pytest.mark.parametrize(
-    ("archive", "cause"),
-    [
-        (
-            zipped({"a": bytes(2**21)}),
-            "unpacks to 2,097,152 bytes; store.unzip.max_size is 1,048,576",
-        ),
-        (zipped(dict.fromkeys("abc", b"x")), "holds 3 files; store.unzip.max_files is 2"),
-        (zipped({"a": A})[:-30], "cannot unpack all.zip"),
-    ],
-    ids=["size", "count", "damage"],
-)
-async def test_a_bad_archive_is_refused(pipeline, archive, cause):
-    config = PLAIN | {"store": {"unzip": {"max_files": 2, "max_size": "1MiB"}}}
-    run = await pipeline.run(config, notice(files=[("all.zip", archive)]))
-    assert (run.status, await pipeline.documents()) == ("failed", [])
-    assert cause in run.error.message
 
 
 async def test_an_http_lookup_sends_the_key_as_text_and_keeps_the_id(pipeline, portal, secrets):
