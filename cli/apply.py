@@ -14,6 +14,9 @@ from cli.files import Document
 from cli.output import AsJson, Failure
 from cli.paths import collect
 
+STOCK = Path("--stock")
+"""In place of the file that a stock template comes from."""
+
 Json = dict[str, Any]
 Key = tuple[str, str]
 """A kind's name and a document's."""
@@ -105,7 +108,7 @@ def plan(paths: Sequence[Path], *, stock: bool = False) -> list[Entry]:
     if stock:
         from processors.templates import stock_templates
 
-        documents += [Document(template, Path("--stock")) for template in stock_templates()]
+        documents += [Document(template, STOCK) for template in stock_templates()]
     entries: dict[Key, Entry] = {}
     for document in documents:
         try:
@@ -140,12 +143,29 @@ def save(client: Client, entries: Iterable[Entry]) -> list[Json]:
         if missing := next((need for need in entry.needs if need in unsaved), None):
             fault = f"{entry.document.where()}: needs {' '.join(missing)}, which was not saved"
             result |= {"result": "skipped", "faults": [fault]}
+        elif entry.document.file is STOCK and (edited := _edited(client, entry.document.value)):
+            note = "warning: its latest version is not Headrace's own, so it was left alone"
+            result |= {key: edited[key] for key in ("version", "digest")}
+            result |= {"result": "kept", "note": note}
         else:
             result |= _save(client, entry)
         if result["result"] in ("skipped", "refused"):
             unsaved.add(entry.key)
         results.append(result)
     return results
+
+
+def _edited(client: Client, stock: Json) -> Json | None:
+    """The latest version of a stock template, if someone has made it theirs."""
+    from processors.templates import RELEASED_DIGESTS
+
+    try:
+        latest: Json = client.get("templates", stock["name"])
+    except Problem as problem:
+        if problem.status == 404:
+            return None
+        raise
+    return None if latest["digest"] in RELEASED_DIGESTS or latest["document"] == stock else latest
 
 
 def _save(client: Client, entry: Entry) -> Json:

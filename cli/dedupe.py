@@ -96,9 +96,12 @@ async def _config(db: "Connection", source: str) -> dict[str, Any]:
 async def _connection(url: str) -> AsyncIterator["Connection"]:
     import asyncpg
 
+    from headrace_sdk import postgres
+    from headrace_sdk.errors import DatabaseDown
+
     try:
-        db = await asyncpg.connect(url)
-    except (OSError, asyncpg.PostgresError) as error:
+        db = await postgres.connect(url)
+    except (DatabaseDown, asyncpg.PostgresError) as error:
         raise ValueError(f"cannot connect to HEADRACE_DATABASE_URL: {error}") from None
     try:
         yield db

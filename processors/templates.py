@@ -11,6 +11,15 @@ from processors.config.notice import Match, Parse
 from processors.config.portal import Fetch
 from processors.config.values import Section
 
+RELEASED_DIGESTS = {
+    "033b1dca4e14fec1ac6b446a45549d1d681198ccd8779cffacff5896d4b40b33",
+    "a8558e1f3f7d5bc696b03fb8410a3debc79a18f14ec87d3b3f84a31edfb3e1f8",
+    "604a8da334ecd6e85015e5de4cf6b191b4ae8067403956b5b0b8c04412474368",
+    "07fbc1d54c684907ee9277f7c0c6ea8df3ef8645581d5f4d282beae2c553ef81",
+    "2703df69d79f1954c29f72279539101d63eeccd00ba4a612bf89b6040484ad3d",
+}
+"""Of every version that has been released. A template with any other is the user's own work."""
+
 
 class EmailIntake(Section):
     match: Match | None = None

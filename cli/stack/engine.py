@@ -1,13 +1,16 @@
 """Headrace's own processes in a stack: the engine and the stock sub-processors."""
 
+import asyncio
 import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 import aio_pika
-import httpx2
 
+from cli import apply
+from cli.client import Client
+from cli.output import Failure
 from cli.stack.errors import StackError
 from cli.stack.folder import Folder
 from cli.stack.process import Process
@@ -45,21 +48,18 @@ class Engine(Module):
         await self.run("engine", "cli", "migrate").finish()
 
     async def save_stock_templates(self) -> None:
-        async with httpx2.AsyncClient(
-            base_url=self.variables["HEADRACE_API_URL"],
-            headers={"Authorization": f"Bearer {self.variables['HEADRACE_API_TOKEN']}"},
-            trust_env=False,
-            timeout=60,
-        ) as api:
-            for template in stock_templates():
-                failure = f"Could not save the stock template {template['name']}"
-                try:
-                    answer = await api.post("/v1/templates", json=template)
-                except httpx2.TransportError as error:
-                    log = self.folder.log("engine")
-                    raise StackError(f"{failure}: {error!r}. See {log}.") from error
-                if not answer.is_success:
-                    raise StackError(f"{failure}: {answer.status_code} {answer.text}")
+        url, token = (self.variables[f"HEADRACE_API_{name}"] for name in ("URL", "TOKEN"))
+        try:
+            with Client(url, token) as client:
+                results = await asyncio.to_thread(apply.save, client, apply.plan([], stock=True))
+        except Failure as failure:
+            results = [{"faults": failure.lines}]
+        if faults := [fault for result in results for fault in result["faults"]]:
+            log = self.folder.log("engine")
+            raise StackError(f"Could not save the stock templates: {faults[0]}. See {log}.")
+        for result in results:
+            if "note" in result:
+                self.say(f"{result['name']}: {result['note']}")
 
 
 class Processors(Module):
