@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import shutil
 from pathlib import Path
 
 import typer
@@ -24,11 +25,13 @@ def lay_out(folder: Path, portal: Portal) -> None:
         copy.write_bytes(portal.relocated(file.read_bytes()))
     own = Path(__file__).with_name("any-email.yaml")
     (folder / "sources" / own.name).write_bytes(own.read_bytes())
+    shutil.copytree(Path(__file__).with_name("mail"), folder / "mail", dirs_exist_ok=True)
 
 
 async def tell(shell: Shell, storage: Path) -> None:
     await _sources(shell)
     await _attachment(shell, storage)
+    await _untidy_mail(shell, storage)
     await _halts(shell)
     await _portals(shell)
     await _onboarding(shell)
@@ -53,7 +56,18 @@ def _force_live(shell: Shell) -> None:
 
 async def _attachment(shell: Shell, storage: Path) -> None:
     scene("Pattern 1: attachments", "Each step goes from Temporal through RabbitMQ to a worker.")
-    printed = await shell.show(f"run supplier-invoices {INVOICE}", expect="completed")
+    await _store_invoice(shell, storage, INVOICE)
+
+
+async def _untidy_mail(shell: Shell, storage: Path) -> None:
+    scene("A winmail.dat", "Outlook wrapped this invoice in a format of its own.")
+    await _store_invoice(shell, storage, "mail/winmail.eml")
+    scene("A corrected invoice", "It has the first one's number and other bytes, so both are kept.")
+    await _store_invoice(shell, storage, "mail/corrected.eml")
+
+
+async def _store_invoice(shell: Shell, storage: Path, mail: str) -> None:
+    printed = await shell.show(f"run supplier-invoices {mail}", expect="completed")
     digest = printed.partition("\nsha256")[2].split()[0]
     stored = await asyncio.to_thread(_stored_file, storage, digest)
     typer.echo(f"\nThe stored document, whose bytes have that hash:\n  {stored}")

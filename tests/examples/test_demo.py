@@ -3,8 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from processors.browser.program import what_is_missing
 from tests.support.engine import free_port
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,6 +31,8 @@ def test_the_demo_tells_its_story_on_a_stack_of_its_own(tmp_path, monkeypatch):
     story = [
         *(f"  {step} +succeeded" for step in ("parse", "lookup", "dedupe", "store", "package")),
         "sha256 +e35d9dfffc9b9d94439bb85e026784440f4bfdb9d1172bb05e024e4e15de2430",
+        "winmail.eml[^$]*status +completed[^$]*documents +INV-1001.pdf",
+        "corrected.eml[^$]*status +completed[^$]*documents +INV-20417.pdf",
         "reason +duplicate",
         "reason +restricted",
         "documents +statement-oct.pdf",
