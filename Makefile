@@ -7,7 +7,7 @@ PYTEST = $(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
 # The tests start hundreds of Python processes, and each would compile every library anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench chaos demo chromium dovecot install lint test slow lock
+.PHONY: bench chaos demo chromium dovecot install lint test slow pythons lock
 
 install: .venv/installed
 
@@ -64,6 +64,10 @@ test: install
 
 slow: install chromium dovecot
 	$(PYTEST) -m slow
+
+# The tests of parsing and TLS on the oldest and the newest supported Python, from conda-forge.
+pythons: install
+	$(BIN)/python -m tests.pythons
 
 lock:
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
