@@ -9,10 +9,24 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.chaos.checker import check, stalled_seconds
+from tests.chaos.checker import check, links_cut_off, stalled_seconds
 from tests.chaos.cluster import cluster
 from tests.chaos.harness import run_chaos
 from tests.support.servers import started_servers
+
+
+async def _explain_stalls(sql, seen):
+    stalls = await stalled_seconds(sql, seen.outages)
+    for id in sorted(stalls, key=stalls.get)[-3:]:
+        print(f"Run {id} stood still for {stalls[id]:.1f} s:")
+        for row in await sql(
+            """SELECT step, attempt, dispatched_at::time(1)::text AS sent,
+                finished_at::time(1)::text AS finished, attempt.error ->> 'type' AS error
+            FROM attempt JOIN run ON run.id = run_id
+            WHERE lock_id = $1 ORDER BY dispatched_at""",
+            id,
+        ):
+            print("   ", *row.values())
 
 
 async def main(servers, folder, options):
@@ -21,13 +35,18 @@ async def main(servers, folder, options):
         sql = running.engine.sql
         broken = await check(sql, seen)
         stalls = sorted((await stalled_seconds(sql, seen.outages)).values())
+        await _explain_stalls(sql, seen)
         [rows] = await sql("SELECT (SELECT count(*) FROM run) AS runs, count(*) FROM attempt")
     repeats = len(seen.executions) - len({tuple(line[:3]) for line in seen.executions})
+    sent = sum(len(case.endings) for case in seen.cases)
     events = len({event["id"] for event in seen.events})
     print(
-        f"{len(seen.notifications):,} notifications, {rows['runs']:,} runs with children,"
+        f"{sent:,} notifications, {rows['runs']:,} runs with children,"
         f" {rows['count']:,} attempts, {options.faults} faults\n"
         f"{repeats:,} of {len(seen.executions):,} logged executions were repeats\n"
+        f"{len(seen.link_requests):,} one-time links, of which {len(links_cut_off(seen))} were"
+        f" in a worker's hands at one of {len(seen.worker_deaths)} deaths, and failed their runs\n"
+        f"{len(seen.context_writes):,} outside writes to contexts\n"
         f"{events:,} events in {len(seen.events):,} deliveries\n"
         f"A run's longest stall with all servers up: median {statistics.median(stalls):.1f} s,"
         f" worst {stalls[-1]:.1f} s"

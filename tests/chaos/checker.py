@@ -1,23 +1,31 @@
 """Reads the rows, the sub-processors' log and the events, and names each broken invariant."""
 
+import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 from tests.chaos.load import SEES
 
-STALL_SECONDS = 60
+STALL_SECONDS = 30
+IN_HAND_SECONDS = 3
+"""From a link's request until its answer is saved, outages apart, on a busy machine."""
 
 
 @dataclass
 class Witnesses:
     """What was seen from outside the database."""
 
-    notifications: list
+    cases: list
     executions: list
     events: list
     outages: list
     open_workflows: list
+    context_writes: list
+    link_requests: dict
+    worker_deaths: list
+    storage: Path
 
 
 _QUERIES = {
@@ -42,8 +50,8 @@ _QUERIES = {
             SELECT error::text FROM attempt WHERE (run_id, step) = (s.run_id, s.id))
         FROM step s WHERE rungs_spent > (
             SELECT count(*) FROM attempt
-            WHERE (run_id, step) = (s.run_id, s.id) AND error ->> 'type' = 'ordered')""",
-    "a message was parked": "SELECT queue, reason FROM parked_message",
+            WHERE (run_id, step) = (s.run_id, s.id) AND error ->> 'type'
+                IN ('ordered', 'claim_open'))""",
 }
 
 _OWED_EVENTS = """
@@ -52,7 +60,7 @@ _OWED_EVENTS = """
     SELECT run_id::text, id, status FROM step WHERE status <> 'skipped'"""
 
 _MOMENTS = """
-    SELECT id, ARRAY(SELECT extract(epoch FROM at)::float FROM (
+    SELECT id, source, ARRAY(SELECT extract(epoch FROM at)::float FROM (
         SELECT created_at UNION SELECT ended_at
         UNION SELECT unnest(ARRAY[dispatched_at, finished_at]) FROM attempt
         WHERE run_id IN (SELECT id FROM run family
@@ -65,7 +73,7 @@ async def check(sql, witnesses):
     """`{invariant: examples}`, which is empty if all hold."""
     broken = {name: await sql(query) for name, query in _QUERIES.items()}
     broken["a workflow outlived its run"] = witnesses.open_workflows
-    for part in (_runs, _executions, _events):
+    for part in (_runs, _kept, _executions, _events):
         broken |= await part(sql, witnesses)
     stalls = await stalled_seconds(sql, witnesses.outages)
     broken["a run stood still for too long"] = [s for s in stalls.items() if s[1] > STALL_SECONDS]
@@ -73,32 +81,75 @@ async def check(sql, witnesses):
 
 
 async def stalled_seconds(sql, outages):
-    """For each run, the longest time that it stood still while every server was up."""
+    """For each run, the longest time that it stood still while nothing held it up."""
+    return {
+        row["id"]: max((_free(outages, *gap, row["source"]) for gap in gaps), default=0)
+        for row in await sql(_MOMENTS)
+        for gaps in [pairwise(row["moments"])]
+    }
 
-    def idle(start, end):
-        return end - start - sum(max(0, min(end, up) - max(start, down)) for down, up in outages)
 
-    rows = await sql(_MOMENTS)
-    return {r["id"]: max((idle(*gap) for gap in pairwise(r["moments"])), default=0) for r in rows}
+def _free(outages, start, end, source):
+    held = (o for o in outages if o.source in (None, source))
+    return end - start - sum(max(0, min(end, o.ended) - max(start, o.began)) for o in held)
+
+
+def links_cut_off(witnesses):
+    """One-time links whose answer was in a worker's hands at the moment that it was killed.
+
+    No program can keep those bytes, so the most that can be asked is that the run fails.
+    """
+    return {
+        link
+        for link, (first, *later) in witnesses.link_requests.items()
+        for death in witnesses.worker_deaths
+        if later and first < death and _free(witnesses.outages, first, death, "") < IN_HAND_SECONDS
+    }
 
 
 async def _runs(sql, witnesses):
     runs = defaultdict(list)
     for run in await sql(
-        """SELECT external_id, status, error::text,
-            (SELECT count(*) FROM document WHERE root_run_id = run.id) AS documents
+        """SELECT external_id, concat_ws(': ', status, halt_reason) AS ending, error::text,
+            ARRAY(SELECT sha256 FROM document WHERE root_run_id = run.id) AS documents
         FROM run WHERE parent_run_id IS NULL"""
     ):
-        runs[run["external_id"]].append(run)
-    pairs = [(sent, run) for sent in witnesses.notifications for run in runs[sent.key]]
+        runs[run["external_id"]].append(dict(run))
+    cut_off = links_cut_off(witnesses)
+    miscounted, misended, misstored = [], [], []
+    for case in witnesses.cases:
+        miscounted += [sent.key for sent in case.notifications if len(runs[sent.key]) != 1]
+        own = [run for sent in case.notifications for run in runs[sent.key]]
+        endings, documents = case.endings, case.documents
+        if case.link in cut_off:
+            endings, documents = ["failed"] * len(endings), []
+        if sorted(run["ending"] for run in own) != sorted(endings):
+            misended.append((case.kind, own))
+        if sorted(sha256 for run in own for sha256 in run["documents"]) != documents:
+            misstored.append((case.kind, own))
+    repeated = {link for link, times in witnesses.link_requests.items() if len(times) > 1}
+    parked = await sql("SELECT queue, reason FROM parked_message")
+    fatal = sum(case.kind == "fatal" for case in witnesses.cases)
     return {
-        "a notification has not exactly one run": [
-            sent.key for sent in witnesses.notifications if len(runs[sent.key]) != 1
-        ],
-        "a run ended the wrong way": [run for sent, run in pairs if run["status"] != sent.ending],
-        "documents were lost or stored twice": [
-            run for sent, run in pairs if run["documents"] != sent.documents
-        ],
+        "a notification has not exactly one run": miscounted,
+        "a run ended the wrong way": misended,
+        "documents were lost or stored twice": misstored,
+        "a one-time link was requested again": sorted(repeated - cut_off),
+        "not just the fatal mails were parked": [] if len(parked) == fatal else [fatal, *parked],
+    }
+
+
+async def _kept(sql, witnesses):
+    def is_whole(row):
+        file = witnesses.storage / row["blob"]
+        return file.exists() and hashlib.sha256(file.read_bytes()).hexdigest() == row["sha256"]
+
+    files = await sql("SELECT blob, sha256 FROM document UNION SELECT blob, sha256 FROM package")
+    keys = await sql("SELECT run_id, jsonb_object_keys(context) AS key FROM run_context")
+    written = {(row["run_id"], row["key"]) for row in keys}
+    return {
+        "a stored file is missing or damaged": [row for row in files if not is_whole(row)],
+        "an outside write to a context was lost": list(set(witnesses.context_writes) - written),
     }
 
 

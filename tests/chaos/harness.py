@@ -4,71 +4,101 @@ import asyncio
 import json
 import time
 from contextlib import suppress
+from itertools import cycle
 from random import Random
 
 import aio_pika
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from bridge.reconciler import VISIBILITY_LAG
 from tests.chaos import load
 from tests.chaos.checker import Witnesses
-from tests.chaos.cluster import FAULTS
+from tests.chaos.cluster import FAULTS, UPGRADE
+from tests.chaos.load import Case, Load, Notification
+from tests.chaos.outsiders import write_contexts
 from tests.support.engine import ok
 from tests.support.waiting import eventually
 
 EVENTS = "chaos.events"
 OPEN_RUNS = 60
 """A round waits until the backlog is under this, so that a stall is a fault's and not a queue's."""
-QUIET_SECONDS = 60 + VISIBILITY_LAG.total_seconds()
+QUIET_SECONDS = 120
+
+_PROBE = {"orders": {}, "work": 0}
+_FAULTS_FOR_A_DEADLY_MAIL = 25
 
 
 async def run_chaos(cluster, *, runs, faults, seed):
+    """`runs` notifications at least. The first fault is the upgrade."""
     engine, random = cluster.engine, Random(seed)
-    await load.prepare(engine)
+    await load.prepare(engine, cluster.portal)
     await _bind_events(engine)
-    notifications = [await load.notification(engine, number, random) for number in range(runs)]
-    deck = [fault for _ in range(faults) for fault in random.sample(FAULTS, len(FAULTS))][:faults]
+    deck = [fault for _ in range(faults) for fault in random.sample(FAULTS, len(FAULTS))]
+    deck = [UPGRADE, *deck][:faults]
+    cases, batches = await _planned(Load(engine, cluster.portal, random), runs, faults)
 
-    async def send(notification, delay):
+    async def send(notifications, delay):
         await asyncio.sleep(delay)
-        await load.send(notification, cluster.apis, engine.amqp_url)
+        await asyncio.gather(*(load.send(n, cluster.apis, engine.amqp_url) for n in notifications))
 
     async def while_down(server):
         answer = await cluster.apis[0].get("/readyz")
         assert server in ok(answer, 503)["down"]
-        probe = load.Notification(f"down-{len(notifications)}", "graph", _PROBE, "completed")
+        probe = Notification(f"down-{len(cases)}", "graph", _PROBE)
         body = {"source": "graph", "input": _PROBE, "external_id": probe.key}
         answer = await cluster.apis[0].post("/v1/runs", json=body, timeout=10)
         ok(answer, 503 if server == "postgres" else 201)
         if answer.is_success:
-            notifications.append(probe)
+            cases.append(Case("graph", [probe], ["completed"]))
 
-    began, scheduled = time.monotonic(), notifications[:]
-    for round, fault in enumerate(deck):
-        batch = [send(each, random.uniform(0, 3)) for each in scheduled[round::faults]]
-        sending = asyncio.gather(*batch)
-        await asyncio.sleep(random.uniform(0.5, 2))
-        await cluster.suffer(fault, random, while_down)
-        await sending
-        await cluster.until_ready()
-        await _until_open_runs_are_under(engine, OPEN_RUNS)
-        print(
-            f"{time.monotonic() - began:4.0f} s  fault {round + 1} of {faults}: {fault}", flush=True
-        )
-
-    open_workflows = await _until_all_is_quiet(engine, len(notifications))
+    began, written = time.monotonic(), []
+    writer = asyncio.create_task(write_contexts(engine.database_url, Random(seed), written))
+    manager = asyncio.create_task(cluster.restart_killed_workers())
+    try:
+        for round, (fault, batch) in enumerate(zip(deck, batches, strict=True)):
+            spread = 15 if fault == UPGRADE else 3
+            sending = asyncio.gather(*(send(each, random.uniform(0, spread)) for each in batch))
+            await asyncio.sleep(4 if fault == UPGRADE else random.uniform(0.5, 2))
+            await cluster.suffer(fault, random, while_down)
+            await sending
+            await cluster.until_ready()
+            await _until_open_runs_are_under(engine, OPEN_RUNS)
+            seconds = time.monotonic() - began
+            print(f"{seconds:4.0f} s  {time.strftime('%T')}  {round + 1}: {fault}", flush=True)
+        open_workflows = await _until_all_is_quiet(engine, sum(len(c.endings) for c in cases))
+    finally:
+        writer.cancel()
+        manager.cancel()
     assert cluster.crashed() == []
     return Witnesses(
-        notifications,
-        [json.loads(line) for line in cluster.log.read_text().splitlines()],
-        await _read_events(engine),
-        cluster.outages,
-        open_workflows,
+        cases=cases,
+        executions=[json.loads(line) for line in cluster.log.read_text().splitlines()],
+        events=await _read_events(engine),
+        outages=cluster.outages,
+        open_workflows=open_workflows,
+        context_writes=written,
+        link_requests=dict(cluster.portal.asked),
+        worker_deaths=cluster.worker_deaths,
+        storage=engine.storage,
     )
 
 
-_PROBE = {"orders": {}, "work": 0}
+async def _planned(load, runs, faults):
+    """The cases, and for each fault the groups of notifications that are sent together."""
+    # The first release gets only what it can do right. Copies of those come after the upgrade.
+    kinds = cycle([load.mail, load.link, load.graph])
+    cases = [await next(kinds)() for _ in range(max(runs // faults, 12))]
+    batches = [[case.notifications[:] for case in cases]]
+    late = [load.with_copy(case).notifications[1:] for case in cases if case.documents]
+    for round in range(1, faults):
+        new = []
+        if round % _FAULTS_FOR_A_DEADLY_MAIL == 2:
+            new += [await load.fatal(), await load.heavy()]
+        while load.sent < runs * (round + 1) / faults:
+            new.append(await load.any_case())
+        batches.append([case.notifications for case in new] + late[round - 1 :: faults - 1])
+        cases += new
+    return cases, batches
 
 
 async def _until_open_runs_are_under(engine, count):

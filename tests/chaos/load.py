@@ -1,13 +1,15 @@
-"""The notifications of a chaos run, and how each must end."""
+"""The notifications of a chaos run, and what must become of them."""
 
 import asyncio
+import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.message import EmailMessage
 
 import aio_pika
 import httpx2
 
+from demo.portal import pdf
 from headrace_sdk.amqp import Outage, broker_errors
 from processors.templates import stock_templates
 from tests.support.engine import ok
@@ -19,15 +21,18 @@ SEES = {
     "inner": ["a", "b"],
     "end": ["a", "b", "c", "call"],
 }
-STORIES = [
+ORDERS = [
     *4 * [({}, "completed")],
     ({"b": "stumble"}, "completed"),
     ({"inner": "stumble", "side": "fail"}, "completed"),
     ({"c": "fail"}, "completed"),
     ({"c": "fail", "spare": "fail"}, "failed"),
-    ({"inner": "halt"}, "halted"),
-    ({"b": "halt"}, "halted"),
+    ({"inner": "halt"}, "halted: restricted"),
+    ({"b": "halt"}, "halted: restricted"),
 ]
+SOURCES = ("graph", "invoices", "limited", "court")
+DUPLICATE = "halted: duplicate"
+HEAVY_HTML = "".join(f"<p><font color={number}>" for number in range(5000))
 
 
 @dataclass
@@ -35,14 +40,27 @@ class Notification:
     key: str
     source: str
     input: dict
-    ending: str
-    documents: int = 0
     by_queue: bool = False
 
 
-async def prepare(engine):
+@dataclass
+class Case:
+    """Notifications that belong together, such as a mail and its copies."""
+
+    kind: str
+    notifications: list[Notification]
+    endings: list[str]
+    """Of their runs, in any order."""
+    documents: list[str] = field(default_factory=list)
+    """The hashes that their runs store between them."""
+    link: str | None = None
+
+
+async def prepare(engine, portal):
+    """No step names a deadline, so a dispatch that is lost would wait for an hour."""
+
     def step(id, **fields):
-        return {"id": id, "processor": "chaos.step", "deadline": "40s", **fields}
+        return {"id": id, "processor": "chaos.step", **fields}
 
     steps = {id: step(id, depends_on=needs) for id, needs in NEEDS.items()}
     inner = await engine.template([step("inner")], retry=["500ms"])
@@ -50,24 +68,100 @@ async def prepare(engine):
     steps["side"]["mode"], steps["c"]["fallback"] = "detached", "spare"
     outer = await engine.template([*steps.values(), step("spare")], retry=["500ms"])
     await engine.source(outer, name="graph")
-    ok(await engine.api.post("/v1/templates", json=stock_templates()[0]))
+
+    # A copy waits on a retry delay for the mail before it, and a long one would read as a stall.
+    stock = stock_templates()[0]["steps"]
+    patient = [s | {"retry": ["3s"] * 50} if s["id"] == "dedupe" else s for s in stock]
+    mail = await engine.template(patient, retry=["500ms"])
     config = {"parse": {"fields": {"n": {"from": "subject", "pattern": r"\d+"}}}}
-    await engine.source("email-intake", config | {"record": {"key": "{n}"}}, name="mail")
+    config["record"] = {"key": "{n}"}
+    for name in ("invoices", "limited"):
+        await engine.source(mail, config | {"dedupe": {"key": ["n"]}}, name=name)
+    await engine.controls("limited", max_concurrent_runs=5, max_starts_per_minute=300)
+    fetch = {"allowed_hosts": [portal.url.removeprefix("http://")], "single_use": True}
+    parse = config["parse"] | {"links": {"include": "/one-time/"}}
+    await engine.source(mail, config | {"parse": parse, "fetch": fetch}, name="court")
+
+    fatal = await engine.template([{"id": "parse", "processor": "chaos.kill"}])
+    await engine.source(fatal, name="fatal")
+    await engine.source(mail, config, name="heavy")
 
 
-async def notification(engine, number, random):
-    key, by_queue = str(number), random.random() < 0.25
-    if random.random() < 0.7:
-        orders, ending = random.choice(STORIES)
-        input = {"orders": orders, "work": random.random() / 5}
-        return Notification(key, "graph", input, ending, by_queue=by_queue)
-    mail = EmailMessage()
-    mail["Subject"] = f"Notice {number}"
-    for name in ("one.pdf", "two.pdf"):
-        content = f"%PDF-1.4 {number} {name}".encode()
-        mail.add_attachment(content, "application", "pdf", filename=name)
-    input = {"message": await engine.blob(mail.as_bytes())}
-    return Notification(key, "mail", input, "completed", documents=2, by_queue=by_queue)
+class Load:
+    """Makes cases. Each of its kinds is a method."""
+
+    def __init__(self, engine, portal, random):
+        self.sent = 0
+        self._engine, self._portal, self._random = engine, portal, random
+
+    async def any_case(self):
+        kinds = {self.graph: 30, self.mail: 25, self.link: 20, self.copies: 8, self.corrected: 7}
+        kinds |= {self.limited: 5, self.link_copies: 5}
+        return await self._random.choices(list(kinds), list(kinds.values()))[0]()
+
+    async def graph(self):
+        orders, ending = self._random.choice(ORDERS)
+        input = {"orders": orders, "work": self._random.random() / 5}
+        return Case("graph", [self._notification("graph", input)], [ending])
+
+    async def mail(self, source="invoices"):
+        files = [pdf(f"{self.sent} {name}") for name in ("one", "two")]
+        sent = self._notification(source, await self._input(self.sent, files=files))
+        return Case("mail", [sent], ["completed"], _hashes(files))
+
+    async def limited(self):
+        return await self.mail("limited")
+
+    async def link(self):
+        path = f"/one-time/{self.sent}"
+        input = await self._input(self.sent, f"Your copy: {self._portal.url}{path}?token=5be09a12")
+        sent = self._notification("court", input)
+        return Case("link", [sent], ["completed"], _hashes([pdf(path)]), path)
+
+    async def copies(self):
+        case = await self.mail()
+        return self.with_copy(self.with_copy(case))
+
+    async def link_copies(self):
+        return self.with_copy(await self.link())
+
+    async def corrected(self):
+        number, terms = self.sent, pdf("terms")
+        versions = [pdf(f"{number} {version}") for version in ("first", "corrected")]
+        inputs = [await self._input(number, files=[version, terms]) for version in versions]
+        sent = [self._notification("invoices", input) for input in inputs]
+        return Case("corrected", sent, ["completed"] * 2, _hashes([*versions, terms]))
+
+    async def fatal(self):
+        """A mail that kills whichever process reads it."""
+        return Case("fatal", [self._notification("fatal", await self._input(0))], ["failed"])
+
+    async def heavy(self):
+        """A mail that the HTML parser cannot read in any memory that a worker has."""
+        input = await self._input(self.sent, HEAVY_HTML, "html")
+        return Case("heavy", [self._notification("heavy", input)], ["failed"])
+
+    def with_copy(self, case):
+        first = case.notifications[0]
+        case.notifications.append(self._notification(first.source, first.input))
+        case.endings.append(DUPLICATE)
+        return case
+
+    def _notification(self, source, input):
+        self.sent += 1
+        return Notification(str(self.sent), source, input, self._random.random() < 0.25)
+
+    async def _input(self, number, text="See attached.", subtype="plain", files=()):
+        mail = EmailMessage()
+        mail["Subject"], mail["Date"] = f"Notice {number}", "2 Mar 2026 09:00 +0000"
+        mail.set_content(text, subtype)
+        for index, content in enumerate(files):
+            mail.add_attachment(content, "application", "pdf", filename=f"{index}.pdf")
+        return {"message": await self._engine.blob(mail.as_bytes())}
+
+
+def _hashes(files):
+    return sorted(hashlib.sha256(content).hexdigest() for content in files)
 
 
 async def send(notification, apis, amqp_url):

@@ -8,6 +8,8 @@ from pathlib import Path
 from headrace_sdk import Fail, Halt, Retry, Worker
 from processors.worker import worker as stock
 
+KILLED_BY_MAIL = 86
+
 worker = Worker(concurrency=32)
 worker.include(stock)
 
@@ -26,3 +28,8 @@ async def obey(step):
         case "stumble" if step.attempt == 1:
             raise Retry("as ordered", "ordered")
     return {"attempt": step.attempt}
+
+
+@worker.processor("chaos.kill")
+async def die(step):
+    os._exit(KILLED_BY_MAIL)

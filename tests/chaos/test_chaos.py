@@ -9,16 +9,16 @@ from tests.chaos.checker import check
 from tests.chaos.cluster import FAULTS, cluster
 from tests.chaos.harness import run_chaos
 
-pytestmark = pytest.mark.timeout(480)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 ONE_STEP = "(run_id, {}) = (SELECT run_id, id FROM step WHERE id = 'end' AND attempt > 0 LIMIT 1)"
-ONE_RUN = "id = (SELECT id FROM run WHERE source = 'mail' LIMIT 1)"
+ONE_RUN = "id = (SELECT id FROM run WHERE source = 'invoices' AND status = 'completed' LIMIT 1)"
 
 
 @pytest.fixture(scope="module")
 async def aftermath(private_servers, tmp_path_factory):
     async with cluster(private_servers, tmp_path_factory.mktemp("chaos")) as running:
-        seen = await run_chaos(running, runs=80, faults=len(FAULTS), seed=7)
+        seen = await run_chaos(running, runs=140, faults=len(FAULTS) + 1, seed=7)
         for served in running.engine.processes:
             served.kill()
         yield running.engine, seen
@@ -27,7 +27,8 @@ async def aftermath(private_servers, tmp_path_factory):
 async def test_every_invariant_holds_after_every_kind_of_fault(aftermath):
     engine, seen = aftermath
     assert await check(engine.sql, seen) == {}
-    assert len(seen.executions) > 200
+    assert len(seen.executions) > 100
+    assert min(len(seen.context_writes), len(seen.link_requests), len(seen.worker_deaths)) > 1
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,10 @@ async def test_every_invariant_holds_after_every_kind_of_fault(aftermath):
         (f"UPDATE step SET attempt = 99 WHERE {ONE_STEP.format('id')}", "from a closed attempt"),
         (f"DELETE FROM attempt WHERE {ONE_STEP.format('step')}", "a dispatch has no row"),
         ("UPDATE run_context SET context = context - 'a'", "lacks an accepted output"),
+        ("UPDATE run_context SET context = '{}'", "an outside write to a context was lost"),
+        ("DELETE FROM document WHERE source = 'court'", "documents were lost"),
+        ("UPDATE package SET blob = 'blobs/gone'", "a stored file is missing"),
+        ("DELETE FROM parked_message", "not just the fatal mails"),
         (
             f"""INSERT INTO attempt SELECT run_id, step, attempt + 50, status, dispatched_at
             FROM attempt WHERE {ONE_STEP.format("step")}""",
@@ -77,6 +82,7 @@ async def test_the_checker_sees_what_is_wrong_outside_the_rows(aftermath):
         + [doubled | {"id": "other"}, doubled | {"status": "invented"}],
         executions=[[*seen.executions[0][:3], ["stranger"]]],
         open_workflows=["left"],
+        link_requests=seen.link_requests | {"/one-time/0": [0, 1]},
     )
     assert (await check(engine.sql, damaged)).keys() == {
         "an event was lost",
@@ -85,4 +91,5 @@ async def test_the_checker_sees_what_is_wrong_outside_the_rows(aftermath):
         "a result has no execution",
         "a step saw the wrong context",
         "a workflow outlived its run",
+        "a one-time link was requested again",
     }

@@ -49,9 +49,9 @@ def step_of(run, id):
 class Served:
     """One `headrace ...` process."""
 
-    def __init__(self, arguments, env, log):
+    def __init__(self, arguments, env, log, command=HEADRACE):
         self.log = log
-        self.process = launch(arguments, env, log)
+        self.process = launch(arguments, env, log, command)
 
     def kill(self):
         self.process.kill()
@@ -96,10 +96,10 @@ class Deployment:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         return httpx2.AsyncClient(base_url=self.url, headers=headers, timeout=200, trust_env=False)
 
-    def spawn(self, *arguments, **variables):
+    def spawn(self, *arguments, command=HEADRACE, **variables):
         """Start a long-running `headrace ...`, which is killed with the deployment."""
         log = self.folder / f"{len(self.processes)}-{arguments[0]}.log"
-        self.processes.append(served := Served(arguments, self.env | variables, log))
+        self.processes.append(served := Served(arguments, self.env | variables, log, command))
         return served
 
     async def serve(self, *roles, **variables):

@@ -21,17 +21,17 @@ def fork_from_now_on():
     multiprocessing.set_forkserver_preload(PRELOADED)
 
 
-def launch(arguments, env, log):
+def launch(arguments, env, log, command=HEADRACE):
     """A `Popen` or its like, which runs in the folder of `log` and writes there."""
     log.touch()
     # A fork has its imports already, so it could not honour another search path.
-    if _forking and env.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
+    if _forking and command is HEADRACE and env.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
         forked = _Forked(target=_command, args=(arguments, env, log))
         forked.start()
         return forked
     with log.open("w") as output:
         return subprocess.Popen(
-            [*HEADRACE, *arguments], env=env, stdout=output, stderr=output, cwd=log.parent
+            [*command, *arguments], env=env, stdout=output, stderr=output, cwd=log.parent
         )
 
 

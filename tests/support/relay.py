@@ -1,4 +1,4 @@
-"""A TCP relay in front of one of the tests' servers, whose connections can be cut."""
+"""A TCP relay in front of one of the tests' servers, whose connections can be cut or slowed."""
 
 import asyncio
 from contextlib import suppress
@@ -12,6 +12,8 @@ class Relay:
         self._port = urlsplit(address if "//" in address else f"//{address}").port
         self._writers, self._serving = set(), set()
         self.refusing = False
+        self.delay = 0
+        """Seconds for which each piece of data is held up."""
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
@@ -40,16 +42,19 @@ class Relay:
                     ours.append(far_writer)
                     self._writers.update(ours)
                 if not self.refusing:  # which may have begun while it connected
-                    await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
+                    await asyncio.gather(
+                        self._copy(reader, far_writer), self._copy(far_reader, writer)
+                    )
         finally:
             self._writers.difference_update(ours)
             for each in ours:
                 each.transport.abort()
 
-
-async def _copy(reader, writer):
-    with suppress(OSError):
-        while data := await reader.read(65536):
-            writer.write(data)
-            await writer.drain()
-    writer.close()
+    async def _copy(self, reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(65536):
+                if self.delay:
+                    await asyncio.sleep(self.delay)
+                writer.write(data)
+                await writer.drain()
+        writer.close()
