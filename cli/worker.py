@@ -31,7 +31,8 @@ def worker(context: typer.Context) -> None:
             if name in local and not os.environ.get(name):
                 os.environ[name] = local[name]
     _give_way(Path.cwd())
-    raise typer.Exit(main(context.args, prog="headrace worker", run=uvloop.run))
+    again = "-P", "-m", "cli", "worker"
+    raise typer.Exit(main(context.args, prog="headrace worker", run=uvloop.run, again=again))
 
 
 def _give_way(folder: Path) -> None:

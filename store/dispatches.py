@@ -118,8 +118,10 @@ async def last_broker_outage(db: Sql) -> datetime | None:
     return ended_at
 
 
-_UNSEEN = """step s
-    JOIN attempt me ON (me.run_id, me.step, me.attempt) = (s.run_id, s.id, s.attempt)
+# OFFSET keeps Postgres from joining to the whole table of attempts.
+_UNSEEN = """step s, LATERAL (
+        SELECT queue FROM attempt
+        WHERE (run_id, step, attempt) = (s.run_id, s.id, s.attempt) OFFSET 0) me
     WHERE s.published_at < $1 AND s.due_at > now() + make_interval(secs => $2)"""
 
 

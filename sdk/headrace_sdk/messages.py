@@ -121,7 +121,7 @@ class Completion(Result):
 
 class AttemptInHand(BaseModel):
     run_id: str
-    step: str
+    step: str = Field(pattern=r"^[^\x00]*$")
     attempt: int = Field(lt=2**31, ge=0)
     state: Literal["waiting", "running", "returned"] = Field(
         description="`returned`: it has waited too long, and the engine is asked to take it back."

@@ -13,7 +13,18 @@ from headrace_sdk.messages import Result
 from service import starts
 from service.books import Books
 from service.shortcut import Shortcut
-from store import blob_uses, controls, events, figures, history, recovery, retention, steps
+from store import (
+    blob_uses,
+    controls,
+    dispatches,
+    events,
+    figures,
+    history,
+    recovery,
+    retention,
+    steps,
+)
+from store.dispatches import AttemptId
 from store.steps import Activity
 from tests.support.engine import deployed, ok
 from tests.support.stored import fill
@@ -79,6 +90,12 @@ async def a_run_from_start_to_end(engine, tx):
     for step, enter in zip("abcd", 2 * [books.enter] + 2 * [shortcut.enter], strict=True):
         await steps.claim(tx, run, step, Activity(b"token", datetime.now(UTC)))
         await steps.mark_published(tx, run.id, step, 1, 60)
+        attempt = AttemptId(run.id, step, 1)
+        assert (await dispatches.states(tx, [attempt]))[attempt]["wanted"]
+        await dispatches.restart_deadlines(tx, {attempt: 60})
+        await dispatches.put_off_deadline(tx, attempt, 60)
+        await dispatches.seconds_since_queue_moved(tx, attempt)
+        assert await dispatches.take_back(tx, [attempt], hold=False)
         await recovery.mark_closed(tx, run.id)
         assert await enter(run, [Arrival(step, 1, Result(status="succeeded"))])
     assert (await history.whole(tx, run.id))["status"] == "completed"
@@ -92,6 +109,8 @@ async def the_bridges_duties(engine, tx):
     await recovery.take_overdue_runs(tx, 10, 1000)
     await recovery.open_runs_of(tx, ["one", "other"])
     await recovery.ended_among(tx, [uuid4(), uuid4()])
+    await dispatches.queues_with_unseen(tx, datetime.now(UTC), 6)
+    await dispatches.hasten_unseen(tx, datetime.now(UTC), 6, "headrace.step.any")
     await events.lease(tx, 500)
     await controls.with_waiting_runs(tx)
     await controls.resumed_with_held_steps(tx)

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 
 from headrace_sdk.__main__ import main
-from headrace_sdk.queues import COMPLETIONS, DEAD_LETTERS, DELIVERY_LIMIT
+from headrace_sdk.queues import COMPLETIONS, DEAD_LETTERS
 from tests.support.waiting import eventually
 
 JOBS = """
@@ -33,7 +33,6 @@ async def fragile(step):
     await asyncio.sleep(0.01)
 """
 
-# Forks after the imports, so that twenty restarts cost a second and not twenty.
 SUPERVISOR = """
 import os, jobs
 from headrace_sdk.__main__ import main
@@ -97,21 +96,43 @@ async def test_sigterm_drains_and_a_stuck_thread_does_not_block_the_exit(folder,
     assert "Traceback" not in log
 
 
-async def test_the_neighbours_of_a_message_that_crashes_workers_succeed(folder, wire, spawn):
+@pytest.mark.slow
+@pytest.mark.parametrize("earlier_crashes", [0, 3])
+async def test_the_neighbours_of_a_message_that_crashes_workers_succeed(
+    folder, wire, spawn, earlier_crashes
+):
     await wire.declare("fragile")
     poison = await wire.send("fragile", input={"poison": True})
     neighbours = [await wire.send("fragile", input={"poison": False}) for _ in range(4)]
+    await come_back(wire, "fragile", 5, earlier_crashes)
     spawn("-c", SUPERVISOR)
-    dead = await asyncio.wait_for(wire.inboxes[DEAD_LETTERS].get(), 90)
-    assert json.loads(dead.body) == poison
-    assert dead.headers["x-first-death-reason"] == "delivery_limit"
-    await eventually(lambda: (folder / "log").read_text().count("crashed") > DELIVERY_LIMIT)
-    waiting = {neighbour["run_id"] for neighbour in neighbours}
-    while waiting:
+
+    assert json.loads((await wire.message(DEAD_LETTERS)).body) == poison
+    endings = {}
+    while len(endings) < 5:
         completion = await wire.completion()
-        assert completion["status"] == "succeeded"
-        waiting.discard(completion["run_id"])
+        endings[completion["run_id"]] = completion.get("error", {}).get("type")
+    assert endings == {poison["run_id"]: "worker_killed"} | {n["run_id"]: None for n in neighbours}
+    assert (folder / "log").read_text().count("crashed") == (0 if earlier_crashes else 1)
     assert wire.inboxes[DEAD_LETTERS].empty()
+
+
+@pytest.mark.slow
+async def test_a_module_that_cannot_be_loaded_twice_gets_no_dispatch_blamed(folder, wire, spawn):
+    (folder / "jobs.py").write_text(JOBS + "open('lock', 'x').close()")
+    await wire.declare("fragile")
+    await wire.send("fragile", input={"poison": False})
+    await come_back(wire, "fragile", 1, 1)
+    spawn("-m", "headrace_sdk", "jobs:worker")
+    assert (await wire.completion())["status"] == "succeeded"
+    assert "cannot start a child process" in (folder / "log").read_text()
+
+
+async def come_back(wire, processor, messages, times):
+    queue = await wire.channel.get_queue(f"headrace.step.{processor}")
+    for _ in range(times):
+        for message in [await eventually(lambda: queue.get(fail=False)) for _ in range(messages)]:
+            await message.reject(requeue=True)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,56 @@
+"""Who gets a slot when sources and hosts compete."""
+
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from headrace_sdk.amqp import nodes
+from headrace_sdk.slots import Slots
+
+
+def shares(source, host):
+    return {f"source {source}": 8, f"host {host}": 16}
+
+
+async def test_portals_that_hang_together_leave_a_slot_for_another():
+    slots = Slots(128, {"fetch": 48}, lambda: None)
+    hung = [slots.request("fetch", shares(n, n // 100)) for n in range(500)]
+    assert Counter(n // 100 for n, ticket in enumerate(hung) if ticket.has_slot) == {
+        0: 16,
+        1: 16,
+        2: 8,
+        3: 4,
+        4: 2,
+    }
+    assert slots.request("fetch", shares("other", "other")).has_slot
+
+
+async def test_one_source_does_not_use_up_its_host():
+    slots = Slots(128, {"fetch": 48}, lambda: None)
+    assert sum(slots.request("fetch", shares("a", "portal")).has_slot for _ in range(100)) == 8
+    assert slots.request("fetch", shares("b", "portal")).has_slot
+
+
+@given(st.lists(st.tuples(st.sampled_from("xy"), st.integers(0, 3)) | st.integers(0, 50)))
+async def test_no_limit_is_passed_and_every_ticket_gets_its_turn(moves):
+    slots, tickets = Slots(6, {"x": 5, "y": 3}, lambda: None), []
+    for move in moves:
+        if isinstance(move, tuple):
+            tickets.append(slots.request(move[0], {f"source {move[1]}": 2}))
+        elif tickets:
+            slots.release(tickets.pop(move % len(tickets)))
+        running = [ticket for ticket in tickets if ticket.has_slot]
+        lanes = Counter(ticket.lane for ticket in running)
+        assert (len(running) <= 6, lanes["x"] <= 5, lanes["y"] <= 3) == (True, True, True)
+        assert set(Counter((one.lane, *one.shares) for one in running).values()) <= {1, 2}
+    while tickets:
+        tickets.remove(ticket := next(ticket for ticket in tickets if ticket.has_slot))
+        slots.release(ticket)
+
+
+def test_a_url_names_each_node_with_the_same_login_and_options():
+    assert nodes("amqps://me:a,b%40@one:1,[::1]:2/v,w?cafile=/a@b,c") == [
+        "amqps://me:a,b%40@one:1/v,w?cafile=/a@b,c",
+        "amqps://me:a,b%40@[::1]:2/v,w?cafile=/a@b,c",
+    ]
