@@ -12,7 +12,8 @@ import typer
 
 def discover(
     notice: Annotated[
-        Path, typer.Argument(exists=True, dir_okay=False, help="A whole email, saved as .eml.")
+        Path,
+        typer.Argument(exists=True, dir_okay=False, help="A whole email, saved as .eml or .msg."),
     ],
     name: Annotated[
         str | None, typer.Option(help="The source's name. By default, from the sender's domain.")
@@ -54,7 +55,8 @@ def discover(
         mail = read_mail(data)
         name = source_name(mail, name)
         folder = folder or Path(name)
-        message = folder / "fixtures" / f"{slug(notice.stem, 'notice')}.eml"
+        suffix = ".msg" if notice.suffix.lower() == ".msg" else ".eml"
+        message = folder / "fixtures" / f"{slug(notice.stem, 'notice')}{suffix}"
         paths = [folder / "source.yaml", message.with_suffix(".yaml"), message]
         if not force and (taken := _in_the_way(paths, data)):
             raise Fail(f"{taken} exists: give another --dir, or --force to replace it")
@@ -85,7 +87,7 @@ def discover(
 def _in_the_way(paths: list[Path], notice: bytes) -> Path | None:
     """A copy of the notice itself loses nothing by being replaced."""
     there = (path for path in paths if path.exists())
-    return next((p for p in there if p.suffix != ".eml" or p.read_bytes() != notice), None)
+    return next((p for p in there if p.suffix == ".yaml" or p.read_bytes() != notice), None)
 
 
 def _report(result: dict[str, Any], folder: Path) -> Iterator[str]:

@@ -66,6 +66,7 @@ _TEXT_START = rb"(?:\xef\xbb\xbf)?\s*+"
 _PROLOGUE = rb"(?:<\?xml[^>]*+>\s*+)?(?:<!--.*?-->\s*+)*+"
 _TAGS = rb"!doctype\s+html|html|head|body|script|meta|title|div|p|h[1-6]|form|table|iframe|br|a"
 _TAGS += rb"|frameset|embed"
+_WHOLE_PAGE = _TEXT_START + rb"(?i:<!doctype\s+html|<html)"
 _TEXTS = ("txt", "csv", "json", "xml", "html")
 # Types that share a signature are told apart by name; the first of each is the default.
 _SIGNATURES: list[tuple[bytes, tuple[str, ...]]] = [
@@ -150,6 +151,8 @@ def fault(data: Bytes, name: str = "", declared: str = UNKNOWN) -> str | None:
         # Other names are often put on formats that are not known here, such as .jpg on WebP.
         if actual == UNKNOWN and claim == "pdf" and data[:2] not in {_ZIP, _OLE[:2]}:
             return "claims to be pdf, but does not start as one"
+    if actual == "html" and claim in {"csv", "xml", "json"} and regex.match(_WHOLE_PAGE, data[:99]):
+        return f"claims to be {claim}, but is html"
     frame = "zip" if data[:4] == b"PK\x03\x04" else "ole" if data[:4] == _OLE else actual
     return None if damage.is_whole(data, frame) else f"is cut short: {damage.MISSING[frame]}"
 

@@ -1,7 +1,8 @@
 """Addresses and text without the tokens that make a link work."""
 
 import hashlib
-from urllib.parse import unquote
+from collections.abc import Collection
+from urllib.parse import quote, unquote, unquote_plus
 
 import regex
 
@@ -39,13 +40,22 @@ def shown(url: str) -> str:
     return origin + _PATH_TOKEN.sub("...", path)
 
 
-def masked(url: str) -> str:
-    """For recordings: each token becomes its digest, so that links stay distinct but are dead."""
+def masked(url: str, addresses: Collection[str] = ()) -> str:
+    """For recordings: each token becomes its digest, so that links stay distinct but are dead.
+
+    The parameters named in `addresses` hold addresses themselves, and stay addresses.
+    """
     origin, path, pairs = _parts(url)
-    query = "&".join(
-        key + equals + (value if _PLAIN_VALUE.fullmatch(value) else _masked(value))
-        for key, equals, value in pairs
-    )
+    after_hash = _pairs(url.partition("#")[2].rpartition("?")[2])
+    pairs += [pair.rpartition("=") for pair in after_hash if pair.partition("=")[0] in addresses]
+
+    def dead(key: str, equals: str, value: str) -> str:
+        name, _, inner = (key + equals + value).partition("=")
+        if name in addresses:
+            return f"{name}={quote(masked(unquote_plus(inner)), safe='')}"
+        return key + equals + (value if _PLAIN_VALUE.fullmatch(value) else _masked(value))
+
+    query = "&".join(dead(*pair) for pair in pairs)
     return origin + _PATH_TOKEN.sub(lambda m: _masked(m[0]), path) + (f"?{query}" if query else "")
 
 

@@ -6,7 +6,7 @@
 from datetime import timedelta
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
 from processors.config.notice import HaltReason
 from processors.config.values import (
@@ -54,14 +54,38 @@ class ResponseRule(Signs):
 
 
 class Follow(Section):
-    select: Text
+    model_config = Section.model_config | {
+        "json_schema_extra": {
+            "if": {"not": {"required": ["query"]}},
+            "then": {"required": ["select"]},
+        }
+    }
+
+    select: Text | None = None
     """A CSS selector for the elements whose href, src or data leads on."""
+    query: Text | None = None
+    """Follow this parameter of the element's address or, with no select, of the page's own."""
     many: bool = False
+
+    @model_validator(mode="after")
+    def _leads_on(self) -> Self:
+        if not (self.select or self.query):
+            raise ValueError("needs select or query")
+        return self
+
+
+_FIELD = r"^\{[A-Za-z_][A-Za-z0-9_]*\}$"
+Count = Annotated[
+    Annotated[int, Field(ge=0)] | Annotated[str, Field(pattern=_FIELD)],
+    WithJsonSchema({"type": ["integer", "string"], "minimum": 0, "pattern": _FIELD}),
+]
 
 
 class Expect(Section):
     types: Annotated[list[FileType], Field(min_length=1)] | None = None
-    """By default, anything but a web page."""
+    """By default, any file but a web page, or text that the portal does not offer as a file."""
+    count: Count | None = None
+    """How many documents a notification must give: a number, or a field in braces."""
 
 
 class Fetch(Section):

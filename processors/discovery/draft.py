@@ -6,9 +6,11 @@ from typing import Any
 import regex
 
 from processors import filetypes, patterns
+from processors.config.portal import Fetch
 from processors.discovery import links, sights
 from processors.discovery.commented import Commented
 from processors.discovery.survey import Survey
+from processors.fetch import answers
 from processors.fetch.answers import Answer
 from processors.redaction import shown
 
@@ -62,11 +64,12 @@ def _pattern(draft: Commented, survey: Survey) -> None:
 
 
 def _match(draft: Commented, survey: Survey) -> None:
-    senders = survey.mail.addresses("from")[:5]
+    mail = survey.mail
+    senders = mail.headers[-1 if mail.is_forward else 0].addresses("from")[:5]
     if senders := [a for a in senders if a.isprintable() and len(a) <= _MAX_ADDRESS]:
-        forwarded = "this notice was forwarded, so this is the address of who forwarded it."
+        forwarded = "this notice was forwarded, and this is who first sent it."
         usual = "all of this sender's mail is this source's. If not, add a subject pattern."
-        confirm = forwarded if len(survey.mail.headers) > 1 else usual
+        confirm = forwarded if mail.is_forward else usual
         draft.put("config.match.from", list(map(glob.escape, senders)), confirm=confirm)
 
 
@@ -122,25 +125,37 @@ def _fetch(draft: Commented, survey: Survey) -> None:
     confirm = "you trust these hosts. No other is contacted, even on a redirect."
     draft.put("config.fetch.allowed_hosts", list(dict.fromkeys(hosts)), confirm=confirm)
     if any(one.single_use for one in visits):
-        confirm = (
-            "a link may work only once, so its answer is kept and reused. Remove this if the same "
-            "link can give another document later."
-        )
+        confirm = "a link may work only once, so its answer is kept, and dry runs leave it be."
         draft.put("config.fetch.single_use", True, confirm=confirm)
-    if selectors := list(dict.fromkeys(one.selector for one in visits if one.selector)):
-        confirm = "a link gave an index page, and this selects its documents."
-        follow = [{"select": ", ".join(selectors), "many": True}]
-        draft.put("config.fetch.follow", follow, confirm=confirm)
-    files = [one.answer for one in visits if one.finding == "file" and one.answer]
-    types = sorted({filetypes.short_name(file.type) for file in files})
-    if types and all(name in filetypes.MEDIA_TYPES for name in types):
-        draft.put("config.fetch.expect.types", types, note="A download of any other type fails.")
+    if ways := [one.follow for one in visits if one.follow]:
+        confirm = "a link gave an index page or a viewer, and this selects its documents."
+        selectors = dict.fromkeys(w.select for w in ways if w.select and w.query == ways[0].query)
+        follow = {"select": ", ".join(selectors), "query": ways[0].query, "many": True}
+        draft.put("config.fetch.follow", [{k: v for k, v in follow.items() if v}], confirm=confirm)
+    _types(draft, survey)
     if _first(survey, "page"):
         confirm = (
             "a link gave a page with no document, which fails the run. If it means something, "
             "add a rule such as {body: Under Seal, halt: restricted}."
         )
         draft.put("config.fetch.responses", [], confirm=confirm)
+
+
+def _types(draft: Commented, survey: Survey) -> None:
+    ends = [one for one in survey.every_visit if one.finding != "index"]
+    files = [one.answer for one in ends if one.finding == "file" and one.answer]
+    seen = {filetypes.short_name(file.type) for file in files}
+    guessed = {links.type_in(one.url) or "pdf" for one in ends if one.finding != "file"}
+    types = sorted(seen | guessed)
+    if not types or not filetypes.MEDIA_TYPES.keys() >= {*types}:
+        return
+    confirm = ""
+    if not all(answers.is_document(file, Fetch()) for file in files):
+        confirm = "a link gave text that the portal does not call a file. It is no error message."
+    elif guessed - seen:
+        confirm = "a guess, since not every link was seen to give a file. Any other type fails."
+    note = "" if confirm else "A download of any other type fails."
+    draft.put("config.fetch.expect.types", types, note=note, confirm=confirm)
 
 
 def _credentials(survey: Survey) -> tuple[dict[str, str], dict[str, str]]:

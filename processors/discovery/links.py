@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 import httpx2
 import regex
 
-from processors import patterns, redaction
+from processors import filetypes, patterns, redaction
 from processors.mail.message import Mail
 
 Role = Literal["document", "action", "other"]
@@ -84,6 +84,12 @@ def names_document(url: str, caption: str) -> bool:
     if _is_footer(url, caption):
         return False
     return bool(_FILE.search(_path(url)) or _DOCUMENT.search(f"{_path(url)} {caption}"))
+
+
+def type_in(url: str) -> str | None:
+    """The type of file that an address names."""
+    suffix = _FILE.search(_path(url))
+    return filetypes.short_name(filetypes.claimed_type(f"a{suffix[0]}", "")) if suffix else None
 
 
 def has_token(url: str) -> bool:

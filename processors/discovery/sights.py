@@ -12,17 +12,25 @@ from processors.config.portal import Follow
 from processors.discovery import links
 from processors.fetch import answers
 from processors.fetch.answers import Answer
+from processors.fetch.page import read_page
 
 _IDENTIFIER = regex.compile(r"[A-Za-z][A-Za-z0-9_-]{0,60}")
 _FIELD_NAME = regex.compile(r"\w[\w$:.\[\]-]{0,100}")
 _SAVING = regex.compile(r"(?i)download|save|export|pdf|herunterladen|speichern|télécharger")
 _USER_INPUT = "input:not([type]), input[type=text i], input[type=email i]"
+_VIEWER_PARAMETERS = ("file", "url")
 _MAX_ELEMENTS = 1000
 _MAX_SELECTORS = 10
 
 
-def index_of(page: Answer) -> tuple[str, list[str]] | None:
-    """A selector for the documents that a page lists, and their links."""
+def index_of(page: Answer) -> tuple[Follow, list[str]] | None:
+    """The way to the documents that a page lists or shows, and their links."""
+    for select in (None, "iframe"):
+        for query in _VIEWER_PARAMETERS:
+            follow = Follow(select=select, query=query, many=True)
+            found = _followed(page, follow)
+            if found and all(links.host_of(url) and links.names_document(url, "") for url in found):
+                return follow, found
     wanted, actions = set(), set()
     selectors = []
     elements = pages.select(page.text, "a[href], iframe[src], embed[src], object[data]", "")
@@ -42,13 +50,19 @@ def index_of(page: Answer) -> tuple[str, list[str]] | None:
                 wanted.add(url)
                 selectors += _selectors(node, href or "")
     for selector in list(dict.fromkeys(selectors))[:_MAX_SELECTORS]:
-        try:
-            found = answers.followed(page, Follow(select=selector, many=True), "")
-        except Fail:
-            continue
+        found = _followed(page, follow := Follow(select=selector, many=True))
         if wanted <= set(found) and not actions & set(found) and all(map(links.host_of, found)):
-            return selector, found
+            return follow, found
     return None
+
+
+def _followed(page: Answer, follow: Follow) -> list[str]:
+    if follow.select:
+        page = page.model_copy(update={"page": read_page(page.text, [follow.select])})
+    try:
+        return answers.followed(page, follow, "")
+    except Fail:
+        return []
 
 
 def _selectors(node: LexborNode, href: str) -> list[str]:

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from uuid import uuid4
 
 import asyncpg
-from obstore.exceptions import BaseError
 
 from headrace_sdk import Blobs, Fail, Step
+from headrace_sdk.errors import ServiceDown
 from headrace_sdk.messages import Dispatch, DryRunOptions, Lineage, SourceRef
 from headrace_sdk.resources import Resources
 from headrace_sdk.scrubbing import Scrubber
@@ -33,7 +33,7 @@ async def saved_downloads(source: str, notice: bytes) -> AsyncIterator[Saved]:
             await blobs.put(notice)
             saved = Saved(_step(source, blobs, resources), single_use=True)
             await saved.get("")
-        except (OSError, ValueError, BaseError, asyncpg.PostgresError) as error:
+        except (ValueError, ServiceDown, asyncpg.PostgresError) as error:
             cause = Scrubber().scrub(str(error).partition("\n")[0])
             raise Fail(
                 f"cannot use {' or '.join(_VARIABLES)}, so no link was requested: {cause}"
@@ -60,7 +60,7 @@ def _step(source: str, blobs: Blobs, resources: Resources) -> Step:
         dry_run=True,
         dry_run_options=DryRunOptions.model_validate({"spend_links": True}),
         storage_prefix=f"dry-run/{run_id}/",
-        timeout_seconds=0,
+        timeout_seconds=3600,
     )
     return Step(
         dispatch, store=blobs, secrets=lambda _: None, resources=resources, scrubber=Scrubber()

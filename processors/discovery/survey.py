@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
-from email.utils import getaddresses
 from typing import Any
 
 import regex
@@ -74,8 +73,7 @@ def source_name(mail: Mail, given: str | None) -> str:
         if not regex.fullmatch(r"[a-z0-9_-]{1,100}", given):
             raise Fail(f"--name: expected 1 to 100 of a-z, 0-9, _ and -, got {given!r}")
         return given
-    senders = [value for headers in mail.headers for key, value in headers if key.lower() == "from"]
-    addresses = [address for _, address in getaddresses(senders[-1:])] or [""]
+    addresses = mail.headers[-1].addresses("from") or [""]
     domain = addresses[0].rpartition("@")[2]
     return slug(domain.rpartition(".")[0] or domain, "new-source")
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from headrace_sdk import Fail, Retry
-from processors.config.portal import Fetch
+from processors.config.portal import Expect, Fetch, Follow
 from processors.discovery import links, sights
-from processors.fetch import answers
+from processors.fetch import answers, excuses
 from processors.fetch.answers import Answer
-from processors.fetch.client import Client, RefusedRedirect
+from processors.fetch.client import Client, RefusedRedirect, Route
 from processors.fetch.hosts import Hosts
-from processors.fetch.links import answer_once
+from processors.fetch.requesting import answer_once, onward_identity
 from processors.fetch.saved import Saved
 from processors.redaction import shown
 
@@ -30,7 +30,7 @@ class Visit:
     hosts: list[str] = field(default_factory=list)
     """Those that its redirects led to."""
     sha256: str | None = None
-    selector: str | None = None
+    follow: Follow | None = None
     listed: list["Visit"] = field(default_factory=list)
     """The documents of an index."""
 
@@ -43,13 +43,13 @@ class Visitor:
         self._saved = saved
         self._requests = 0
 
-    async def visit(self, url: str, single_use: bool, *, listed: bool = False) -> Visit:
+    async def visit(self, url: str, single_use: bool, *, index: Visit | None = None) -> Visit:
         visit = Visit(url, single_use, "not_followed", self._held_back(url, single_use))
         if visit.detail:
             return visit
         self._requests += 1
         try:
-            answer = visit.answer = await self._answer(visit)
+            answer = visit.answer = await self._answer(visit, index)
         except RefusedRedirect as refused:
             host = links.host_of(refused.onward)
             visit.finding = "error"
@@ -65,7 +65,7 @@ class Visitor:
         if visit.finding == "file":
             visit.sha256 = _sha256(answer)
             visit.detail = f"{answer.name}, {answer.size:,} bytes"
-        elif answer.ok and visit.finding in {"page", "needs_browser"} and not listed:
+        elif answer.ok and visit.finding in {"page", "needs_browser"} and not index:
             await self._open_index(visit, answer, single_use)
         return visit
 
@@ -78,7 +78,7 @@ class Visitor:
             return "it may work only once; add --spend-links"
         return f"past the limit of {MAX_REQUESTS} requests" * (self._requests >= MAX_REQUESTS)
 
-    async def _answer(self, visit: Visit) -> Answer:
+    async def _answer(self, visit: Visit, index: Visit | None) -> Answer:
         def note(onward: str) -> bool:
             if _allowed(self._client.hosts, onward):
                 visit.hosts += filter(None, [links.host_of(onward)])
@@ -87,21 +87,29 @@ class Visitor:
         async def get(url: str) -> Answer:
             return await self._client.get(url, note)
 
+        referrer = index.answer.url if index and index.answer else None
         if self._saved is None:
+            self._client.route = Route(visit.url, lambda page: _finding(page) == "file", referrer)
             return await get(visit.url)
-        answer = await answer_once(self._saved, Fetch(single_use=True), get, visit.url, visit.url)
-        if answer.blob:
+        identity = onward_identity(index.url, visit.url) if index else visit.url
+        answer = await answer_once(
+            *(self._saved, Fetch(single_use=True), get, visit.url, identity),
+            client=self._client,
+            referrer=referrer,
+        )
+        if answers.is_document(answer, Fetch()):
             # Under the whole link too, where it is found whatever `identity` the config ends with.
-            await self._saved.put(f"answer {visit.url}", answer)
+            await self._saved.put(f"answer {identity}", answer)
         return answer
 
     async def _open_index(self, visit: Visit, page: Answer, single_use: bool) -> None:
         if page.is_page and (index := sights.index_of(page)):
-            visit.selector, urls = index
-            visit.finding, visit.detail = "index", f"{len(urls)} link(s) at {visit.selector}"
+            visit.follow, urls = index
+            where = visit.follow.select or f"its parameter {visit.follow.query}"
+            visit.finding, visit.detail = "index", f"{len(urls)} link(s) at {where}"
             for url in urls:
                 once = single_use or links.has_token(url)
-                visit.listed.append(await self.visit(url, once, listed=True))
+                visit.listed.append(await self.visit(url, once, index=visit))
 
 
 def _allowed(hosts: Hosts, url: str) -> bool:
@@ -118,7 +126,14 @@ def _finding(answer: Answer) -> Finding:
         return "login_form"
     if not answer.ok:
         return "error"
-    return "page" if kind == "file" and not answers.is_document(answer, Fetch()) else kind
+    if kind != "file" or answers.is_document(answer, Fetch()):
+        return kind
+    # Text is a document if the config says so, and the draft will, unless it reads like an excuse.
+    declared = Fetch(expect=Expect(types=["txt", "json", "xml", "csv"]))
+    excuse = excuses.is_pending(answer) or excuses.is_outage(answer) or excuses.is_spent(answer)
+    if excuse or "error" in answer.readable[:200].lower():
+        return "page"
+    return "file" if answers.is_document(answer, declared) else "page"
 
 
 def _sha256(answer: Answer) -> str:

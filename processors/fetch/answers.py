@@ -1,12 +1,10 @@
 """A portal's answer, and what it means."""
 
 from contextlib import suppress
-from email import policy
-from email.message import EmailMessage
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import parse_qs, urljoin, urlsplit
 
 import regex
 from pydantic import BaseModel, Field
@@ -14,17 +12,20 @@ from pydantic import BaseModel, Field
 from headrace_sdk import Fail, Halt, Retry
 from processors import filetypes, pages, patterns, web
 from processors.config.portal import Fetch, Follow, Signs
-from processors.filenames import base_name, safe_name, split
+from processors.fetch.page import Page
+from processors.fetch.redirects import Redirect
 from processors.outputs import File, sha256_of
 from processors.redaction import excerpt, shown
 
 MAX_PAGE_BYTES = 4 * 2**20
 MAX_FOLLOWED = 200
+TEXT_TYPES = {"text/html", "text/plain", "text/csv", "application/json", "application/xml"}
 
 Kind = Literal["file", "login_form", "needs_browser", "page"]
 
-_TEXT_TYPES = {"text/html", "text/plain", "application/json", "application/xml"}
-_SCRIPT_SUFFIXES = {".php", ".asp", ".aspx", ".ashx", ".jsp", ".do", ".cgi", ".pl"}
+_NAMED_AS_BINARY = regex.compile(r"(?i)\.(pdf|zip|docx?|xlsx?|tiff?)(\.\w+)?$")
+_XML_ROOT = regex.compile(r"<(?![?!])(?:[\w.-]++:)?([\w.-]++)([^>]*+)>")
+_XML_REPLY = regex.compile(r"(?i).*(error|exception|fault|problem).*|envelope|string|status")
 
 
 class Answer(BaseModel):
@@ -38,9 +39,21 @@ class Answer(BaseModel):
     charset: str | None = None
     blob: dict[str, str] | None = None
     """Set once the body is in storage."""
+    offered: bool | None = None
+    """Whether the portal called it a file to save. None if it was saved without that check."""
+    fault: str | None = None
+    """Why the body is not whole, or not what it claims."""
+    spent: bool = False
+    """The link has been used up, and this is what it gave before."""
+    made_with: str | None = None
+    """The `login_digest` of the config under which the portal gave it."""
 
     text: str = Field(default="", exclude=True, repr=False)
     """The start of the body, if it is text."""
+    page: Page = Field(default=Page(), exclude=True, repr=False)
+    unreadable: str | None = Field(default=None, exclude=True)
+    """Why a page could not be read."""
+    redirect: Redirect | None = Field(default=None, exclude=True, repr=False)
     path: Path | None = Field(default=None, exclude=True)
     """The body, until it is in storage."""
     retry_after: float | None = Field(default=None, exclude=True)
@@ -55,70 +68,43 @@ class Answer(BaseModel):
 
     @property
     def is_text(self) -> bool:
-        return self.type in _TEXT_TYPES
+        return self.type in TEXT_TYPES
 
     @cached_property
     def readable(self) -> str:
-        return pages.collapse(pages.read_html(self.text).text if self.is_page else self.text)
+        return self.page.text if self.is_page else pages.collapse(self.text)
 
     def without_text(self) -> "Answer":
         return Answer(**self.model_dump())
 
-    def file(self) -> File:
+    def file(self, caption: str | None = None) -> File:
         assert self.blob, "only a stored answer can be a document"
-        sha256 = sha256_of(self.blob)
-        return File(name=self.name, type=self.type, size=self.size, sha256=sha256, blob=self.blob)
+        about = self.model_dump(include={"name", "type", "size", "blob"})
+        return File(**about, sha256=sha256_of(self.blob), caption=caption)
 
 
 def read_answer(path: Path, url: str, status: int, content_type: str, name: str | None) -> Answer:
-    """Judge the body at `path`. It is named `name`, or else after the end of `url`."""
-    header = EmailMessage(policy.compat32)
-    header["content-type"] = content_type or filetypes.UNKNOWN
-    name = base_name(name or unquote(urlsplit(shown(url)).path).replace("...", "document"))
-    with path.open("rb") as body:
-        head = body.read(filetypes.HEAD_BYTES)
-        media_type = filetypes.sniff(head, name, header.get_content_type())
-        answer = Answer(
-            url=url,
-            status=status,
-            name=_named(safe_name(name), media_type),
-            type=media_type,
-            size=path.stat().st_size,
-            charset=header.get_content_charset(),
-            path=path,
-        )
-        if answer.is_text:
-            answer.text = pages.decode(head + body.read(MAX_PAGE_BYTES), answer.charset)
-    return answer
+    from processors.fetch.bodies import judge
 
-
-def _named(name: str, media_type: str) -> str:
-    """`view.aspx` that holds a PDF becomes `view.pdf`."""
-    stem, suffix = split(name)
-    if suffix.lower() in _SCRIPT_SUFFIXES:
-        name, suffix = stem, ""
-    if suffix and media_type in {"text/plain", filetypes.claimed_type(name, "")}:
-        return name
-    return name + filetypes.extension(media_type)
+    return judge(path, url, status, {"content-type": content_type}, Fetch(), name)
 
 
 def kind(answer: Answer) -> Kind:
     """Whether an answer is a file, a login form, a page that needs a browser, or a plain page."""
-    if not answer.is_page:
-        return "file"
-    if pages.select(answer.text, "input[type=password i]", ""):
-        return "login_form"
-    scripted = pages.select(answer.text, "script, [onclick], a[href^='javascript:' i]", "")
-    controls = pages.select(answer.text, "button, noscript, [onclick], a[href='#']", "")
-    return "needs_browser" if scripted and (controls or len(answer.readable) < 200) else "page"
+    return answer.page.kind if answer.is_page else "file"
 
 
 def shows(answer: Answer, signs: Signs) -> bool:
     return (
         signs.status in (None, answer.status)
         and (signs.url is None or bool(patterns.search(signs.url, answer.url)))
-        and (signs.body is None or bool(patterns.search(signs.body, answer.readable)))
+        and (signs.body is None or bool(patterns.search(signs.body, _words(answer))))
     )
+
+
+def _words(answer: Answer) -> str:
+    """A table is a document, and a rule must not be set off by one of its rows."""
+    return "" if answer.type == "text/csv" and _is_table(answer.text) else answer.readable
 
 
 def ruling(answer: Answer, config: Fetch) -> Halt | Retry | Fail | None:
@@ -149,21 +135,35 @@ def by_status(answer: Answer) -> Halt | Retry | Fail | None:
 
 
 def is_document(answer: Answer, config: Fetch) -> bool:
-    if not answer.ok or not answer.size:
+    if not answer.ok or answer.status == 202 or not answer.size or answer.fault:
         return False
-    if config.expect.types:
-        return filetypes.short_name(answer.type) in config.expect.types
-    # "Session expired" in plain text or JSON is no more a document than it is in HTML.
-    return not answer.is_page and not (answer.is_text and _claims_other_type(answer))
+    short, expected = filetypes.short_name(answer.type), config.expect.types
+    if expected and short not in expected:
+        return False
+    if answer.is_page:
+        return bool(expected) and not (onward(answer) or answer.unreadable)
+    if not answer.is_text:
+        return True
+    # The type of a text comes from its name, and an error may have been given the document's.
+    start = answer.text[:1000].lstrip()[:1]
+    if {"json": start not in "[{", "xml": start != "<", "csv": start in "{<"}.get(short):
+        return False
+    if short == "csv":
+        return answer.offered or _is_table(answer.text)
+    if expected:
+        return True
+    said = answer.offered or (short == "xml" and _is_xml_document(answer))
+    return said and not _NAMED_AS_BINARY.search(answer.name)
 
 
-def _claims_other_type(answer: Answer) -> bool:
-    return bool(regex.search(r"(?i)\.(pdf|zip|docx?|xlsx?|tiff?)(\.\w+)?$", answer.name))
+def _is_table(text: str) -> bool:
+    return "\n" in text[:100_000].strip().replace("\r", "\n")
 
 
-def not_a_document(answer: Answer, config: Fetch, note: str = "") -> Fail:
-    expected = " or ".join(config.expect.types or ["a document"])
-    return Fail(f"expected {expected}, got {describe(answer)}{note}", "unexpected_response")
+def _is_xml_document(answer: Answer) -> bool:
+    """Document formats, such as those of electronic invoices, declare a namespace."""
+    root = _XML_ROOT.search(answer.text[:10_000])
+    return bool(root and "xmlns" in root[2] and not _XML_REPLY.fullmatch(root[1]))
 
 
 def describe(answer: Answer) -> str:
@@ -173,35 +173,61 @@ def describe(answer: Answer) -> str:
         "needs_browser": "an HTML page that seems to need a browser",
         "page": "an HTML page",
     }[kind(answer)]
-    words = f": {excerpt(answer.readable)!r}" if answer.readable else ""
     what = what if answer.size else "an empty body"
-    return f"{what} (HTTP {answer.status}) from {shown(answer.url)}{words}"
+    words = f": {excerpt(answer.readable)!r}" if answer.readable else ""
+    fault = f"; it {answer.fault}" if answer.fault and answer.size and answer.ok else ""
+    return f"{what} (HTTP {answer.status}) from {shown(answer.url)}{words}{fault}"
 
 
 def resolved(page: Answer, hrefs: list[str]) -> list[str]:
     """Absolute links, as a browser on `page` would make them. Malformed ones are left out."""
-    bases = pages.select(page.text, "base[href]", "")
-    base = (bases[0].attributes["href"] or "") if bases else ""
+    return [link.partition("#")[0] for link in _absolute(page, hrefs)]
+
+
+def _absolute(page: Answer, hrefs: list[str]) -> list[str]:
     links = []
     for href in hrefs:
         with suppress(ValueError):
-            link = urljoin(urljoin(page.url, base), pages.clean_link(href))
-            links.append(link.partition("#")[0])
+            links.append(urljoin(urljoin(page.url, page.page.base), pages.clean_link(href)))
     return links
 
 
+def onward(answer: Answer) -> str | None:
+    """Where a refresh or a plain script leads, which may be to the same address."""
+    if not answer.redirect or not answer.ok:
+        return None
+    links = resolved(answer, [answer.redirect.address]) if answer.redirect.address else [answer.url]
+    return next((link for link in links if regex.match(r"(?i)https?://", link)), None)
+
+
+def links_at(page: Answer, follow: Follow) -> list[str]:
+    if not page.is_page:
+        return []
+    links = (
+        _absolute(page, page.page.selected.get(follow.select, [])) if follow.select else [page.url]
+    )
+    if follow.query:
+        links = [file for link in links for file in _named_in(link, follow.query)]
+    return list(dict.fromkeys(link.partition("#")[0] for link in links))
+
+
+def _named_in(viewer: str, parameter: str) -> list[str]:
+    with suppress(ValueError):
+        parts = urlsplit(viewer)
+        files = parse_qs(f"{parts.query}&{parts.fragment.rpartition('?')[2]}").get(parameter, [])
+        return [urljoin(viewer, pages.clean_link(file)) for file in files[:1]]
+    return []
+
+
 def followed(page: Answer, follow: Follow, place: str) -> list[str]:
-    """The links that an index page leads on to."""
+    """The links that an index page leads on to, if any."""
     if page.size > MAX_PAGE_BYTES:
         raise Fail(
             f"{place}: the page is {page.size:,} bytes; the limit is {MAX_PAGE_BYTES:,}", "limit"
         )
-    elements = [node.attributes for node in pages.select(page.text, follow.select, place)]
-    hrefs = [href for e in elements if (href := e.get("href") or e.get("src") or e.get("data"))]
-    links = list(dict.fromkeys(resolved(page, hrefs)))
-    if not links:
-        message = f"{place}: expected a link at {follow.select!r}, got none in {describe(page)}"
-        raise Fail(message, "unexpected_response")
+    if follow.select and follow.select not in page.page.selected and not page.unreadable:
+        raise Fail(f"{place}: {follow.select!r} is not a CSS selector", "config_invalid")
+    links = links_at(page, follow)
     if len(links) > (MAX_FOLLOWED if follow.many else 1):
         expected = f"at most {MAX_FOLLOWED} links" if follow.many else "one link (many is not set)"
         message = f"{place}: expected {expected} at {follow.select!r}, got {len(links)}"

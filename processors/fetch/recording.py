@@ -7,7 +7,7 @@ appear only with their tokens masked, and pages lose their scripts and form valu
 import hashlib
 import html
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 from urllib.parse import quote, quote_plus, unquote
 
@@ -15,7 +15,8 @@ import regex
 from pydantic import BaseModel, ValidationError
 
 from headrace_sdk import Blobs, Fail, Step
-from processors import pages, redaction, values
+from headrace_sdk.recordings import login_digest
+from processors import bounded, pages, redaction, values
 from processors.config.portal import Fetch
 from processors.fetch.answers import Answer, is_document
 from processors.fetch.saved import with_text
@@ -50,7 +51,7 @@ class Recorder:
 
     def add(self, asked: str, *answers: Answer) -> None:
         """Documents must be in storage already. Of a page, the text is enough."""
-        self._answers[asked] = list(answers)
+        self._answers.setdefault(asked, []).extend(answers)
 
     async def save(self, cookies: Iterable[str]) -> dict[str, str] | None:
         if not self._answers:
@@ -68,10 +69,15 @@ class Recorder:
         return await self._step.blobs.put(recording.model_dump_json(indent=1).encode())
 
     async def _response(self, asked: str, answer: Answer, private: set[str]) -> Response:
-        fields = answer.model_dump() | {"url": redaction.masked(answer.url)}
+        step, viewers = self._step, [one.query for one in self._config.follow if one.query]
+        fields = answer.model_dump() | {"url": redaction.masked(answer.url, viewers)}
+        fields["made_with"] = answer.made_with or login_digest(step.config)
         unsaved = answer.is_text and not answer.blob
         if unsaved or (answer.is_page and not is_document(answer, self._config)):
-            body = scrubbed(answer.text, private).encode()
+            text = await bounded.run(
+                scrubbed, answer.text, private, viewers, source=step.source.name, what="the page"
+            )
+            body = text.encode()
             fields |= {"blob": await self._step.blobs.put(body), "size": len(body)}
             fields |= {"charset": "utf-8"}
         return Response(request=_request(asked), **fields)
@@ -82,7 +88,7 @@ def private_values(step: Step, cookies: Iterable[str]) -> set[str]:
     return {*cookies, *values.secrets_in(step, sections)}
 
 
-def scrubbed(page: str, private: set[str]) -> str:
+def scrubbed(page: str, private: set[str], viewers: Collection[str] = ()) -> str:
     """A page without `private`, its scripts, its form values or working links."""
     forms = {
         form(value)
@@ -102,7 +108,9 @@ def scrubbed(page: str, private: set[str]) -> str:
                 if name in _LINK_ATTRIBUTES:
                     link = pages.clean_link(value or "")
                     scripted = link.lower().startswith(("javascript:", "data:"))
-                    node.attrs[name] = "javascript:" if scripted else redaction.masked(link)
+                    node.attrs[name] = (
+                        "javascript:" if scripted else redaction.masked(link, viewers)
+                    )
                 else:
                     node.attrs[name] = clean(value or "") if _is_kept(name, value) else ""
         elif node.is_text_node and node.parent and node.parent.tag not in {"script", "style"}:
@@ -133,7 +141,9 @@ class Player:
             raise Fail(f"the recording has no response for {what}", "not_recorded")
         for response in found:
             response.blob = response.blob and await _located(self._step.blobs, response.blob)
-        return [await with_text(response, self._step.blobs) for response in found]
+            # What was recorded as a document, before this was noted, is still one.
+            response.offered = response.offered is not False
+        return [await with_text(response, self._step) for response in found]
 
     async def _load(self) -> Recording:
         blob = self._step.dry_run_options.recording

@@ -38,20 +38,20 @@ async def test_a_download_is_named_by_its_server_and_typed_by_its_bytes(
 
 
 @pytest.mark.parametrize(
-    ("reply", "came"),
+    ("reply", "came", "status"),
     [
-        (Reply.pdf(b"<html>Under Seal", "a.pdf"), "an HTML page (HTTP 200)"),
-        (Reply.pdf(b"Session expired", "a.pdf"), "15 bytes of txt"),
-        (Reply.redirect("/login"), "an HTML login form"),
-        (Reply.pdf(b""), "an empty body"),
-        (Reply.page("Sealed", 403), "HTTP 403"),
+        (Reply.pdf(b"<html>Under Seal", "a.pdf"), "an HTML page (HTTP 200)", "running"),
+        (Reply.pdf(b"Session expired", "a.pdf"), "15 bytes of txt", "running"),
+        (Reply.redirect("/login"), "an HTML login form", "failed"),
+        (Reply.pdf(b""), "an empty body", "running"),
+        (Reply.page("Sealed", 403), "HTTP 403", "failed"),
     ],
 )
-async def test_what_is_not_a_document_fails_and_never_reads_as_restricted(
-    pipeline, portal, reply, came, caplog
+async def test_what_is_not_a_document_is_refused_and_never_reads_as_restricted(
+    pipeline, portal, reply, came, status, caplog
 ):
     run = await fetch(pipeline, portal, reply)
-    assert (run.status, await pipeline.documents()) == ("failed", [])
+    assert (run.status, await pipeline.documents()) == (status, [])
     assert run.error.message.startswith("expected")
     assert came in run.error.message
     assert TOKEN not in run.error.message + caplog.text
@@ -61,7 +61,7 @@ async def test_response_rules_judge_pages_and_not_documents(pipeline, portal):
     rules = [{"body": "Under Seal", "halt": "restricted"}, {"status": 404, "error": "retry"}]
     sealed = await fetch(pipeline, portal, Reply.page("<b>Under</b>\nSeal"), responses=rules)
     early = await fetch(pipeline, portal, Reply.page("", 404), "/early", responses=rules)
-    motion = await fetch(pipeline, portal, Reply.pdf(b"%PDF-1.4 Under Seal"), responses=rules)
+    motion = await fetch(pipeline, portal, Reply.pdf(b"%PDF-1.4 Under Seal %%EOF"), responses=rules)
     assert (sealed.halt_reason, early.status, motion.status) == (
         "restricted",
         "running",

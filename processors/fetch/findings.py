@@ -1,0 +1,113 @@
+"""What a notification's links gave: its documents, and those that were withheld."""
+
+import regex
+
+from headrace_sdk import Fail, Halt, Retry, Step
+from processors import filetypes, outputs, placeholders
+from processors.config.portal import Fetch
+from processors.fetch import answers, excuses
+from processors.fetch.answers import Answer
+from processors.outputs import Fetched, File, Parsed, PassedOver
+from processors.redaction import shown, without_tokens
+
+
+class Findings:
+    def __init__(self, step: Step, config: Fetch) -> None:
+        self._step = step
+        self._config = config
+        self._parsed = outputs.needed(step, "parse", Parsed)
+        self._documents: list[File] = []
+        self._passed_over: list[PassedOver] = []
+        self._halts: list[str] = []
+
+    def add(self, answer: Answer, link: str | None, expected: str | None = None) -> None:
+        """`link` is the notification's own. Raises unless the answer is a document or a halt."""
+        try:
+            file = document(answer, self._config, self._step, expected)
+        except Halt as halt:
+            self.withhold(link, halt, answer)
+            return
+        self._documents.append(file.model_copy(update={"caption": self._caption(link)}))
+        if answer.spent:
+            why = f"the link is spent, so {answer.name}, which it gave before, stands in"
+            self._pass_over(link, answer, why)
+
+    def withhold(self, link: str | None, halt: Halt, answer: Answer | None = None) -> None:
+        self._halts.append(halt.reason)
+        came = f": got {answers.describe(answer)}" if answer else ""
+        self._pass_over(link, answer, halt.reason + came)
+
+    def fetched(self, recording: dict[str, str] | None) -> Fetched:
+        """The step's output. Halts if documents were withheld and the notification has no other."""
+        output = Fetched(
+            documents=self._documents, passed_over=self._passed_over, recording=recording
+        )
+        if self._halts and not self._documents and not self._parsed.attachments:
+            raise Halt("restricted" if "restricted" in self._halts else self._halts[0], output)
+        self._check_count()
+        return output
+
+    def _caption(self, link: str | None) -> str | None:
+        return self._parsed.captions.get(link or "")
+
+    def _pass_over(self, link: str | None, answer: Answer | None, why: str) -> None:
+        name = without_tokens(self._caption(link) or "")
+        address = shown(link or (answer.url if answer else "")) or "the portal's page"
+        named = f"{name} ({address})" if name and name != address else address
+        self._passed_over.append(PassedOver(name=named, type="link", why=why))
+
+    def _check_count(self) -> None:
+        if (count := self._config.expect.count) is None:
+            return
+        fields = placeholders.with_source(self._step.source.name, self._parsed.fields)
+        text = placeholders.fill(str(count), fields, "fetch.expect.count")
+        if not regex.fullmatch(r"[0-9]{1,9}", text):
+            raise Fail(
+                f"fetch.expect.count: expected a number in {count}, got {text!r}", "bad_field"
+            )
+        files = {(f.name, f.sha256) for f in (*self._parsed.attachments, *self._documents)}
+        if (found := len(files) + len(self._halts)) != int(text):
+            names = sorted(name for name, _ in files)[:20] + ["one withheld"] * len(self._halts)
+            raise Fail(
+                f"fetch.expect.count: expected {int(text)} document(s), got {found}"
+                + (f": {', '.join(names[:30])}" if names else ""),
+                "document_count",
+            )
+
+
+def document(
+    answer: Answer, config: Fetch, step: Step | None = None, expected: str | None = None
+) -> File:
+    """The file that `answer` holds. Raises if it is anything else."""
+    if ruling := answers.ruling(answer, config):
+        raise ruling
+    if expected or not answers.is_document(answer, config):
+        raise _unexpected(answer, config, step, expected)
+    return answer.file()
+
+
+def _unexpected(
+    answer: Answer, config: Fetch, step: Step | None, expected: str | None
+) -> Fail | Retry:
+    if answer.unreadable:
+        return Fail(answer.unreadable, "limit")
+    expected = expected or f"expected {' or '.join(config.expect.types or ['a document'])}"
+    message = f"{expected}, got {answers.describe(answer)}"
+    if answer.is_text and not (answer.is_page or answer.fault or config.expect.types):
+        short = filetypes.short_name(answer.type)
+        message += f"; if such a text is the document, list {short} in fetch.expect.types"
+    if config.single_use and answer.blob:
+        message += f"; the link is single-use, so this answer is kept at {answer.blob['$blob']}"
+    if answer.spent:
+        return Fail(f"{message}; asked again, the link was spent", "unexpected_response")
+    # A person waits for a dry run, and a fallback should not wait for a day of retries.
+    final = (
+        (step and step.dry_run)
+        or answers.kind(answer) == "login_form"
+        or excuses.plainly_needs_browser(answer)
+        or (step and "browser" in step.config and excuses.suits_browser(answer))
+    )
+    if final:
+        return Fail(message, "unexpected_response")
+    delay = answer.redirect.delay if answer.redirect else None
+    return Retry(message, "unexpected_response", answer.retry_after or delay)
