@@ -62,7 +62,7 @@ def _zip(data: Bytes) -> bool:
         (start,) = struct.unpack_from("<Q", data, end - 12)
         return data[start : start + 4] == b"PK\x06\x06"
     (start,) = struct.unpack_from("<I", data, end + 16)
-    return data[start : start + 4] == b"PK\x01\x02"
+    return end == 0 or data[start : start + 4] == b"PK\x01\x02"
 
 
 def _ole(data: Bytes) -> bool:

@@ -28,7 +28,7 @@ class Page:
 
 def read_page(html: str, selectors: list[str]) -> Page:
     tree = pages.parse(html)
-    text = pages.collapse(pages.read_html(html).text)
+    text = pages.collapse(pages.read_html(tree).text)
     selected = {}
     for selector in selectors:
         with suppress(SelectolaxError):
