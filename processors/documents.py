@@ -64,7 +64,8 @@ async def _gathered(step: Step, config: Store, parsed: Parsed) -> Fetched:
     fetched = fetched or Fetched()
     files = [*parsed.attachments, *fetched.documents]
     if unzip := config.unzip:
-        password = unzip.password and values.resolve(step, unzip.password, "store.unzip.password")
+        place = "store.unzip.password"
+        password = values.resolve(step, unzip.password, place) if unzip.password else None
         unpacker = Unpacker(unzip, password, step.blobs)
         files = await asyncio.to_thread(unpacker.unpacked, files)
         fetched.passed_over += unpacker.passed_over
