@@ -1,5 +1,6 @@
 """Triggers: where notifications come from, as users write it down."""
 
+import posixpath
 import re
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
@@ -99,11 +100,24 @@ class Ftp(Request):
     include: list[Line] = Field(default=["*"], min_length=1, max_length=100)
     exclude: list[Line] = Field(default=[".*", "*.part", "*.filepart", "*.tmp"], max_length=100)
     # FTP tells times to the second, so a shorter wait could miss a second write.
-    settle: Annotated[str, _lasting("1s", "1d")] = "30s"
+    settle: Annotated[str, _lasting("1s", "1d")] | None = Field(
+        default=None, description="By default 30s, or 5m for a file that cannot show its end."
+    )
     marker: Line | None = Field(default=None, description="Wait for a file of NAME plus this.")
+    move_to: Line | None = Field(default=None, description="A folder for files that are taken.")
+    # Not saved when false, since a process of the first release would refuse the key.
+    delete: StrictBool = Field(default=False, exclude_if=lambda delete: not delete)
     source: Name
     format: Format = "file"
     poll: Period = "30s"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.move_to and self.delete:
+            raise ValueError("write either move_to or delete")
+        if self.move_to and posixpath.normpath(self.move_to) == posixpath.normpath(self.folder):
+            raise ValueError("move_to must be another folder")
+        return self
 
 
 class Stream(Request):

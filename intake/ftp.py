@@ -2,39 +2,49 @@
 
 import ftplib
 import hashlib
+import posixpath
 import re
 import socket
 import ssl
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, NamedTuple
 
 from domain import limits
 from domain.triggers import Ftp
-from intake.post import SOCKET_SECONDS, Trouble, tls_context
+from intake.errors import Trouble
+from intake.ftp_listing import Entry, Files, read_list, read_mlsd
+from intake.post import SOCKET_SECONDS, tls_context
 
 MAX_ENTRIES = 100_000
 
 # Every byte is a character in it, so one name that is not UTF-8 cannot spoil a listing.
 _WIRE = "latin-1"
-_UNKNOWN_COMMAND = ("500", "502")
+# Pure-FTPd and vsftpd say these in a reply whose code means success.
+_PART_OF_A_LISTING = re.compile(r"(?im)^.*(truncated|unable to read|failed to open).*$")
+_EMPTY_FOLDER = re.compile(r"(?i)[45]50.*(no (such )?file|not found|cannot find|empty)")
 
 
-class Entry(NamedTuple):
-    modified: str
-    """YYYYMMDDHHMMSS in UTC, as FTP has it."""
-    size: int
+class Answers(NamedTuple):
+    """To SIZE and MDTM. Both are None for a file that is gone, and if the server will not say."""
 
-    @property
-    def stamp(self) -> str:
-        return f"{self.modified} {self.size}"
+    size: int | None = None
+    time: str | None = None
+
+
+class Download(NamedTuple):
+    digest: str
+    answers: Answers
+    gone: bool
+    """The server removed the file when it had sent it."""
 
 
 class Unfetchable(Exception):
     """This file cannot be had. Others may."""
 
 
-class Unready(Exception):
-    """This file may be had later."""
+class FileProblem(Exception):
+    """This file is left for the next poll. Others go on."""
 
 
 class _Secure(ftplib.FTP_TLS):
@@ -58,8 +68,11 @@ def on_the_wire(text: str) -> str:
 
 class Folder:
     def __init__(self, config: Ftp) -> None:
+        self.cut_short: str | None = None
+        """The server's words, if it listed only a part of the folder."""
         self._config = config
         self._ftp = ftplib.FTP(timeout=SOCKET_SECONDS, encoding=_WIRE)
+        self._move_to = ""
 
     def open(self, password: str) -> None:
         config = self._config
@@ -68,79 +81,91 @@ class Folder:
             self._ftp = _Secure(context=context, timeout=SOCKET_SECONDS, encoding=_WIRE)
         self._ftp.connect(config.host, config.port)
         if isinstance(self._ftp, _Secure):
-            self._ftp.auth()
-        try:
+            with _refusal("the server does not offer the TLS that `tls: explicit` asks for"):
+                self._ftp.auth()
+        with _refusal(f"the login of {config.user} was refused"):
             self._ftp.login(on_the_wire(config.user), on_the_wire(password))
-        except ftplib.error_perm as error:
-            raise Trouble(f"the login of {config.user} was refused: {error}") from None
         if isinstance(self._ftp, _Secure):
             self._ftp.prot_p()
         with suppress(ftplib.error_perm):
             self._ftp.sendcmd("OPTS UTF8 ON")
-        try:
+        if config.move_to:
+            with suppress(ftplib.error_perm):
+                self._ftp.mkd(on_the_wire(config.move_to))
+            with _refusal(f"the folder {config.move_to!r} of move_to"):
+                self._move_to = self._full_path(on_the_wire(config.move_to))
+        with _refusal(f"the folder {config.folder!r}"):
             self._ftp.cwd(on_the_wire(config.folder))
-        except ftplib.error_perm as error:
-            raise Trouble(f"the folder {config.folder!r}: {error}") from None
+        if self._move_to and self._move_to == self._ftp.pwd():
+            raise Trouble("move_to must be another folder")
 
-    def files(self) -> dict[str, Entry]:
+    def files(self) -> Files:
         try:
-            lines = [line.partition(" ") for line in self._lines("MLSD")]
-            found = {name: _entry(facts) for facts, _, name in lines}
-        except ftplib.error_perm as error:
-            if not str(error).startswith(_UNKNOWN_COMMAND):
-                raise
-            found = {name: self.entry(name) for name in self._names()}
-        return {name: entry for name, entry in found.items() if entry}
+            files = read_mlsd(self._lines("MLSD"))
+        except ftplib.error_perm:
+            files = self._files_without_mlsd()
+        self._ftp.voidcmd("TYPE I")  # which SIZE needs
+        return files
 
-    def entry(self, name: str) -> Entry | None:
-        """None if there is no such file."""
-        try:
-            self._ftp.voidcmd("TYPE I")
-            size = self._ftp.size(name) or 0
-            return Entry(self._ftp.sendcmd(f"MDTM {name}")[4:].strip()[:14], size)
-        except ftplib.error_perm as error:
-            if str(error).startswith(_UNKNOWN_COMMAND):
-                raise Trouble("the server lacks the commands SIZE and MDTM") from None
+    def entry(self, name: str, listed: Entry | None) -> Entry | None:
+        """As exactly as the server will tell. None for a folder."""
+        if listed:
+            return Entry(self._time(name) or listed.time, listed.size)
+        size, time = self._ask(name)
+        if size is not None and time:
+            return Entry(time, size)
+        with suppress(ftplib.error_perm):
+            self._full_path(name)
             return None
+        raise FileProblem("the server tells its size and time by none of MLSD, LIST, SIZE and MDTM")
 
-    def download(self, name: str, listed: Entry, file: IO[bytes]) -> str:
-        """The answer is the SHA-256."""
+    def download(self, name: str, listed: Entry, file: IO[bytes]) -> Download:
         if listed.size > limits.BLOB_BYTES:
             raise Unfetchable(limits.over("the file", listed.size, limits.BLOB_BYTES))
-        digest = hashlib.sha256()
-
-        def write(chunk: bytes) -> None:
-            if file.tell() <= listed.size:
-                file.write(chunk)
-                digest.update(chunk)
-
+        before = self._ask(name)
+        if before.size not in (None, listed.size):
+            raise FileProblem("its size is not the one that was listed")
+        digest = self._retrieve(name, file)
         try:
-            self._ftp.retrbinary(f"RETR {name}", write, 64 * limits.KIB)
-        except ftplib.error_perm as error:
-            raise Unfetchable(f"the server would not send it: {error}") from None
-        except ftplib.error_temp as error:
-            # These two are about the file, which may be locked. The rest are about the connection.
-            if str(error).startswith(("450", "451")):
-                raise Unready(str(error)) from None
-            raise
-        if self.entry(name) != listed:
-            raise Unready("it changed while it was fetched")
-        if file.tell() != listed.size:
+            after = self._ask(name)
+        except (OSError, EOFError, ftplib.error_temp):
+            after = Answers()  # it may be gone, and then these bytes are the only copy
+        if after not in (before, Answers()):
+            raise FileProblem("it changed while it was fetched")
+        if file.tell() != listed.size and after != Answers():
             raise Unfetchable(f"the server lists {listed.size:,} bytes, and sent another number")
-        return digest.hexdigest()
+        return Download(digest, before, gone=after != before)
+
+    def remove(self, name: str, download: Download) -> None:
+        """Moves or deletes the file and its marker, unless it has changed since the download."""
+        if not download.gone and self._ask(name) != download.answers:
+            return
+        try:
+            if self._move_to and not download.gone:
+                self._ftp.rename(name, self._free_path(name, download.digest))
+            elif not download.gone:
+                self._ftp.delete(name)
+            if self._config.marker:
+                self._ftp.delete(name + on_the_wire(self._config.marker))
+        except (ftplib.error_perm, ftplib.error_temp) as error:
+            verb = "move" if self._move_to else "delete"
+            raise FileProblem(f"it is taken, but the server would not {verb} it: {error}") from None
 
     def close(self) -> None:
         with suppress(Exception):
             self._ftp.quit()
         self._ftp.close()
 
-    def _names(self) -> list[str]:
-        try:
-            return self._lines("NLST")
-        except (ftplib.error_perm, ftplib.error_temp) as error:
-            if str(error).startswith(("450", "550")):
-                return []  # how some servers say that a folder is empty
-            raise
+    def _files_without_mlsd(self) -> Files:
+        listings, refusal = {}, None
+        for command in ("NLST", "LIST"):
+            try:
+                listings[command] = self._lines(command)
+            except (ftplib.error_perm, ftplib.error_temp) as error:
+                refusal = error
+        if not listings and not _EMPTY_FOLDER.match(str(refusal)):
+            raise Trouble(f"the server would not list the folder: {refusal}")
+        return read_list(listings.get("LIST", []), listings.get("NLST"))
 
     def _lines(self, command: str) -> list[str]:
         lines: list[str] = []
@@ -150,14 +175,68 @@ class Folder:
                 raise Trouble(f"the folder has more than the limit of {MAX_ENTRIES:,} entries")
             lines.append(line)
 
-        self._ftp.retrlines(command, add)
+        if words := _PART_OF_A_LISTING.search(self._ftp.retrlines(command, add)):
+            if not lines:
+                raise Trouble(f"the server would not list the folder: {words[0]}")
+            self.cut_short = words[0]
         return lines
 
+    def _retrieve(self, name: str, file: IO[bytes]) -> str:
+        digest = hashlib.sha256()
 
-def _entry(facts: str) -> Entry | None:
-    known = dict(re.findall(r"([^=;]+)=([^;]*)", facts.lower()))
-    if known.get("type") != "file":
+        def write(chunk: bytes) -> None:
+            if file.tell() + len(chunk) > limits.BLOB_BYTES:
+                raise Trouble(f"{readable(name)}: the server sends far more than it lists")
+            file.write(chunk)
+            digest.update(chunk)
+
+        try:
+            self._ftp.retrbinary(f"RETR {name}", write, 64 * limits.KIB)
+        except ftplib.error_perm as error:
+            raise Unfetchable(f"the server would not send it: {error}") from None
+        except ftplib.error_temp as error:
+            # These two are about the file, which may be locked. The rest are about the connection.
+            if str(error).startswith(("450", "451")):
+                raise FileProblem(f"the server would not send it yet: {error}") from None
+            raise
+        file.flush()
+        return digest.hexdigest()
+
+    def _ask(self, name: str) -> Answers:
+        size = self._number(f"SIZE {name}", r"\d{1,20}")
+        return Answers(int(size) if size else None, self._time(name))
+
+    def _time(self, name: str) -> str | None:
+        return self._number(f"MDTM {name}", r"\d{14}")
+
+    def _number(self, command: str, pattern: str) -> str | None:
+        with suppress(ftplib.error_perm):
+            if found := re.match(f"213 +({pattern})", self._ftp.sendcmd(command)):
+                return found[1]
         return None
-    if not known.get("size", "").isdecimal() or "modify" not in known:
-        raise Trouble("the server lists files without their size or time of change")
-    return Entry(known["modify"][:14], int(known["size"]))
+
+    def _full_path(self, folder: str) -> str:
+        here = self._ftp.pwd()
+        self._ftp.cwd(folder)
+        path = self._ftp.pwd()
+        self._ftp.cwd(here)
+        return path
+
+    def _free_path(self, name: str, digest: str) -> str:
+        """A rename would overwrite an earlier file of that name, or be refused."""
+        path = posixpath.join(self._move_to, name)
+        try:
+            # It changes nothing by itself, and is allowed wherever a move is. SIZE may not be.
+            self._ftp.sendcmd(f"RNFR {path}")
+        except ftplib.error_perm:
+            return path
+        stem, extension = posixpath.splitext(path)
+        return f"{stem}.{digest[:12]}{extension}"
+
+
+@contextmanager
+def _refusal(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ftplib.error_perm as error:
+        raise Trouble(f"{what}: {error}") from None

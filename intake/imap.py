@@ -1,17 +1,43 @@
 """A connection to one IMAP folder. Every method blocks."""
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
 
+from domain import limits
 from domain.triggers import Imap
-from intake.post import SOCKET_SECONDS, Trouble, tls_context
+from intake import imap_answers
+from intake.errors import Trouble
+from intake.post import SOCKET_SECONDS, tls_context
 
 WINDOW = 5_000
 """The most UIDs asked for at once. `imaplib` refuses an answer of over a megabyte."""
+
+
+class Unread(NamedTuple):
+    """A mail that the server did not give."""
+
+    why: str
+    stand_in: bytes | None = None
+    permanently: bool = False
+
+
+def too_large(size: int) -> Unread:
+    return Unread(limits.over("the mail", size, limits.BLOB_BYTES), permanently=True)
+
+
+def trouble(what: str, error: Exception) -> Trouble:
+    words = _words(error)
+    return Trouble(f"{what}: {words}", imap_answers.backoff_seconds(words))
+
+
+def _words(error: Exception) -> str:
+    """`imaplib` quotes the server as Python's bytes, and `imapclient` adds lines of advice."""
+    return re.sub(r"""\[?\bb(['"])(.*)\1\]?$""", r"\2", str(error).partition("\n")[0])
 
 
 class Folder:
@@ -42,12 +68,15 @@ class Folder:
             else:
                 client.plain_login(config.user, secret)
         except LoginError as error:
-            raise Trouble(f"the login of {config.user} was refused: {error}") from None
+            raise trouble(f"the login of {config.user} was refused", error) from None
         if config.move_to and not client.has_capability("MOVE"):
             raise Trouble("move_to needs a server that has IMAP's MOVE")
         if config.move_to and not client.folder_exists(config.move_to):
             client.create_folder(config.move_to)
-        state = client.select_folder(config.folder, not (config.mark_seen or config.move_to))
+        try:
+            state = client.select_folder(config.folder, not (config.mark_seen or config.move_to))
+        except IMAPClientError as error:
+            raise trouble(f"the folder {config.folder!r}", error) from None
         if self._uidvalidity not in (0, state[b"UIDVALIDITY"]):
             raise Trouble("the folder was renumbered during the poll")
         self._count, self._uidvalidity = state[b"EXISTS"], state[b"UIDVALIDITY"]
@@ -64,18 +93,16 @@ class Folder:
         since = ["SINCE", self._config.since] if self._config.since else []
         return sorted(self._client.search(["UID", f"{first}:{last}", *since]))
 
-    def sizes(self, uids: Sequence[int]) -> dict[int, int]:
-        """Mail that has been deleted meanwhile is left out."""
+    def sizes(self, uids: Sequence[int]) -> dict[int, int | None]:
         found = self._fetch(uids, "RFC822.SIZE")
-        return {uid: size if isinstance(size, int) else 0 for uid, size in found.items()}
+        return {uid: size if isinstance(size := found.get(uid), int) else None for uid in uids}
 
-    def mails(self, uids: Sequence[int]) -> dict[int, bytes | str]:
-        """Each mail, or why the server did not give it."""
+    def mails(self, uids: Sequence[int]) -> dict[int, bytes | Unread]:
         found = self._fetch(uids, "BODY.PEEK[]")
         # Then the fault is the server's, and would park the whole backlog.
-        if len(found) > 2 and all(isinstance(mail, str) for mail in found.values()):
-            raise Trouble(f"UIDs {uids[0]} to {uids[-1]}: {found[uids[0]]}")
-        return {uid: found.get(uid) or "the server sent nothing for it" for uid in uids}
+        if len(uids) > 2 and all(isinstance(found.get(uid), Unread) for uid in uids):
+            raise Trouble(f"UIDs {uids[0]} to {uids[-1]}: {found[uids[0]].why}")
+        return {uid: _checked(found.get(uid)) for uid in uids}
 
     def tidy(self, uids: Sequence[int]) -> None:
         if uids and self._config.mark_seen:
@@ -95,13 +122,39 @@ class Folder:
         try:
             found = self._client.fetch(uids, [part])
         except IMAPClientError as error:
-            if isinstance(error, IMAPClientAbortError):
-                self.close()
-                self.open()
+            words = _words(error)
+            if imap_answers.is_throttled(words):
+                raise trouble("the server asks for a pause", error) from None
+            self._reopen_after(error)
+            if imap_answers.is_unavailable(words) and not self._gives_any_mail():
+                raise trouble(f"the server gives no mail, from UID {uids[0]} on", error) from None
             if again:
-                return {uids[0]: f"the server would not send it: {error}"}
+                return {uids[0]: Unread(f"the server would not send it: {words}")}
             half = (len(uids) + 1) // 2
             rest = self._fetch(uids[half:], part) if uids[half:] else {}
             return self._fetch(uids[:half], part, again=len(uids) == 1) | rest
         name = part.replace(".PEEK", "").encode()
         return {uid: parts.get(name) for uid, parts in found.items()}
+
+    def _gives_any_mail(self) -> bool:
+        for uid in self._client.search("1,*"):
+            try:
+                if self._client.fetch([uid], ["BODY.PEEK[]<0.1>"]):
+                    return True
+            except IMAPClientError as error:
+                self._reopen_after(error)
+        return False
+
+    def _reopen_after(self, error: Exception) -> None:
+        if isinstance(error, IMAPClientAbortError):
+            self.close()
+            self.open()
+
+
+def _checked(mail: bytes | Unread | None) -> bytes | Unread:
+    if not isinstance(mail, bytes) or not mail:
+        return mail or Unread("the server sent nothing for it")
+    if len(mail) > limits.BLOB_BYTES:
+        return too_large(len(mail))
+    why = imap_answers.stand_in(mail)
+    return Unread(why, mail) if why else mail

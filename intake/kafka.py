@@ -1,5 +1,6 @@
 """Consumes one Kafka topic as a member of its group, until the connection is in doubt."""
 
+from datetime import datetime
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -8,12 +9,14 @@ from domain import durations
 from domain.errors import printable
 from domain.items import Item
 from domain.triggers import Kafka
-from intake.post import Post, Trouble, short_digest
+from intake.errors import Trouble
+from intake.post import Post, short_digest
 from intake.threads import Line
 
 BATCH = 50
 ANSWER_SECONDS = 10
 BUFFER_KIB = 8192
+NEW_PARTITION_SECONDS = 5
 
 # The library rides out the rest. After these, a new client reads the secret again.
 _ENDS_THE_CLIENT = (KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION)
@@ -23,13 +26,19 @@ _OUT_OF_THE_GROUP = (
     KafkaError.UNKNOWN_MEMBER_ID,
     KafkaError._ASSIGNMENT_LOST,
 )
+_ADVICE = {
+    KafkaError._AUTHENTICATION: "the login was refused, so check `sasl`",
+    KafkaError._SSL: "TLS failed, so check `tls` and `ca`",
+    KafkaError._TRANSPORT: "no broker can be reached, so check `brokers`, `tls` and `sasl`",
+    KafkaError._ALL_BROKERS_DOWN: "no broker can be reached, so check `brokers`, `tls` and `sasl`",
+}
 
 
 async def consume(post: Post) -> None:
     config = post.trigger.kafka
     assert config is not None
     settings = _settings(config, post)
-    line, member = Line(), Member()
+    line, member = Line(), Member(post.saved_at if config.start == "latest" else None)
     try:
         await line.call(member.join, settings, config.topic)
         while True:
@@ -41,6 +50,8 @@ async def consume(post: Post) -> None:
             if records or member.just_joined:
                 member.just_joined = False
                 await post.succeeded()
+    except KafkaException as error:
+        raise _trouble(error.args[0]) from None
     finally:
         await line.close(member.leave)
 
@@ -48,28 +59,26 @@ async def consume(post: Post) -> None:
 class Member:
     """Every method blocks."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: datetime | None) -> None:
+        """`start` is where a group with no offsets begins, if not at the earliest record."""
         self.just_joined = False
+        self._start = start
         self._consumer: Any = None
-        self._cause = ""
-        self._ended = self._from_latest = False
+        self._cause: KafkaError | None = None
+        self._ended = False
 
     def join(self, settings: dict[str, Any], topic: str) -> None:
-        self._from_latest = settings["auto.offset.reset"] == "latest"
-        # `latest` is for the first start alone. Later it would skip what retention has spared.
-        self._consumer = Consumer(
-            settings | {"error_cb": self._note, "auto.offset.reset": "earliest"}
-        )
+        self._consumer = Consumer(settings | {"error_cb": self._note})
         self._consumer.subscribe([topic], on_assign=self._assigned)
 
     def receive(self) -> list[Message]:
         first = self._consumer.poll(1)
         records = [] if first is None else [first, *self._consumer.consume(BATCH - 1, 0)]
         if self._ended:
-            raise Trouble(self._cause)
+            raise KafkaException(self._cause)
         for record in records:
             if error := record.error():
-                raise Trouble(error.str())
+                raise KafkaException(error)
         return records
 
     def commit(self, records: list[Message]) -> None:
@@ -87,19 +96,36 @@ class Member:
             self._consumer.close()
 
     def _assigned(self, consumer: Any, partitions: list[TopicPartition]) -> None:
-        if self._from_latest and partitions:
-            # Committed now, or a quiet partition would start from the end again after a restart.
-            new = [p for p in consumer.committed(partitions, ANSWER_SECONDS) if p.offset < 0]
-            for partition in new:
-                _, partition.offset = consumer.get_watermark_offsets(partition, ANSWER_SECONDS)
-            if new:
-                consumer.commit(offsets=new, asynchronous=False)
+        if self._start and partitions:
+            self._skip_the_past(partitions[0].topic, round(self._start.timestamp() * 1000))
         self.just_joined = True
 
+    def _skip_the_past(self, topic: str, start: int) -> None:
+        """For the whole topic at once, so that a partition with no offset is a later one.
+
+        It skips by time, since the topic or the broker may have been missing for a while.
+        """
+        consumer = self._consumer
+        numbers = consumer.list_topics(topic, ANSWER_SECONDS).topics[topic].partitions
+        every = [TopicPartition(topic, number, start) for number in numbers]
+        if any(partition.offset >= 0 for partition in consumer.committed(every, ANSWER_SECONDS)):
+            return
+        ends = {p.partition: consumer.get_watermark_offsets(p, ANSWER_SECONDS)[1] for p in every}
+        firsts = consumer.offsets_for_times(every, ANSWER_SECONDS)
+        for partition in firsts:
+            if partition.offset < 0:
+                partition.offset = ends[partition.partition]
+        consumer.commit(offsets=firsts, asynchronous=False)
+
     def _note(self, error: KafkaError) -> None:
-        if error.code() != KafkaError._ALL_BROKERS_DOWN or not self._cause:
-            self._cause = error.str()
+        if error.code() != KafkaError._ALL_BROKERS_DOWN or self._cause is None:
+            self._cause = error
         self._ended |= error.fatal() or error.code() in _ENDS_THE_CLIENT
+
+
+def _trouble(error: KafkaError) -> Trouble:
+    advice = _ADVICE.get(error.code(), "Kafka failed")
+    return Trouble(f"{advice}: {error.str()}")
 
 
 def _settings(config: Kafka, post: Post) -> dict[str, Any]:
@@ -109,7 +135,9 @@ def _settings(config: Kafka, post: Post) -> dict[str, Any]:
         "bootstrap.servers": ",".join(config.brokers),
         "client.id": "headrace",
         "group.id": config.group or f"headrace.{post.trigger.name}",
-        "auto.offset.reset": config.start,
+        # `latest` would skip a new partition's first records, and what retention has spared.
+        "auto.offset.reset": "earliest",
+        "topic.metadata.refresh.interval.ms": NEW_PARTITION_SECONDS * 1000,
         "enable.auto.commit": False,
         "session.timeout.ms": session,
         "heartbeat.interval.ms": min(3000, session // 4),

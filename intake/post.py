@@ -14,6 +14,7 @@ from headrace_sdk import secrets
 from headrace_sdk.errors import Fail, Retry
 from headrace_sdk.scrubbing import Scrubber
 from headrace_sdk.tls import with_uniform_checks
+from intake.errors import Trouble, describe
 from service.engine import Engine
 from service.intake import Desk
 from store import triggers
@@ -23,15 +24,12 @@ SOCKET_SECONDS = 30
 log = structlog.get_logger()
 
 
-class Trouble(Exception):
-    """Its text becomes the trigger's last error as it is."""
-
-
 class Post:
     def __init__(self, engine: Engine, instance: UUID, view: TriggerView) -> None:
         self.engine, self.instance = engine, instance
         self.trigger = Trigger.model_validate(view.document)
         self.desk = Desk(engine, self.trigger)
+        self.saved_at = view.saved_at
         self._version = view.version
         self._scrubber = Scrubber()
         self._succeeded = -float("inf")
@@ -51,18 +49,21 @@ class Post:
                 await triggers.note_success(self.engine.db, self.trigger.name, self._version)
                 self._succeeded = time.monotonic()
 
-    async def failed(self, error: Exception) -> None:
+    async def failed(self, error: BaseException) -> None:
         text = self._scrubber.brief(self._describe(error))
         log.warning("a trigger failed", trigger=self.trigger.name, error=text)
         self._succeeded = -float("inf")
         with suppress(Unavailable):
             await triggers.note_error(self.engine.db, self.trigger.name, self._version, text)
 
-    def _describe(self, error: Exception) -> str:
+    def _describe(self, error: BaseException) -> str:
         if isinstance(error, ModuleNotFoundError):
             extra = f"headrace[{self.trigger.kind}]"
             return f"{error.name} is not installed where the intake role runs: install {extra}"
-        return str(error) if isinstance(error, Trouble) else f"{type(error).__name__}: {error}"
+        polled = self.trigger.imap or self.trigger.ftp
+        if polled is None:
+            return describe(error, "the broker")
+        return describe(error, f"{polled.host}:{polled.port}" if polled.port else polled.host)
 
 
 def tls_context(ca: str | None) -> ssl.SSLContext:

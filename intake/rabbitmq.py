@@ -5,13 +5,15 @@ from functools import partial
 from urllib.parse import urlsplit
 from uuid import uuid4
 
+from aiormq import exceptions
+
 from broker.consumer import Consumer, Delivery
 from broker.forwarder import properties_of
 from domain.errors import printable
 from domain.items import Item
 from headrace_sdk.secrets import Secret
-from intake.post import Post, Trouble, short_digest
-from store import seen
+from intake.errors import Trouble
+from intake.post import Post, short_digest
 
 PREFETCH = 20
 
@@ -28,15 +30,24 @@ async def consume(post: Post) -> None:
 
 
 async def _report(post: Post, consumer: Consumer) -> None:
-    reported: tuple[int, str | None] = (0, None)
+    reported = (0, "")
     while True:
         await asyncio.sleep(post.engine.options.sweep_seconds / 5)
-        if (state := (consumer.connections, consumer.last_error)) != reported:
+        if (state := (consumer.connections, str(consumer.last_error or ""))) != reported:
             reported = state
             if error := consumer.last_error:
-                await post.failed(Trouble(error.removeprefix("Trouble: ")))
+                await post.failed(_cause(error))
             else:
                 await post.succeeded()
+
+
+def _cause(outage: object) -> BaseException:
+    match cause := getattr(outage, "__cause__", None):
+        case exceptions.AuthenticationError() | exceptions.ProbableAuthenticationError():
+            return Trouble("the broker refused the user and password of the URL")
+        case None:
+            return Trouble(str(outage))
+    return cause
 
 
 def _url(post: Post, reference: Secret) -> str:
@@ -52,10 +63,10 @@ def _url(post: Post, reference: Secret) -> str:
 
 async def _handle(post: Post, queue: str, turn: asyncio.Lock, message: Delivery) -> None:
     id = printable(message.message_id or "")
-    # Some publishers give every message one id, so the body is part of the identity.
-    digest = short_digest(queue, id, message.body)
+    # Some publishers give every message one id, so the body is part of the identity. With no id,
+    # a redelivery looks just like an equal message. Dedupe halts a copy, and nothing mends a loss.
     item = Item(
-        key=f"amqp:{digest if id else uuid4().hex}",
+        key=f"amqp:{short_digest(queue, id, message.body) if id else uuid4().hex}",
         external_id=id or None,
         body=message.body,
         size=len(message.body),
@@ -63,9 +74,5 @@ async def _handle(post: Post, queue: str, turn: asyncio.Lock, message: Delivery)
     )
     # In the queue's order, and on one of the database's connections.
     async with turn:
-        if id:
-            await post.desk.take(item)
-        else:
-            again = bool(message.redelivered)
-            await post.desk.take(item, partial(seen.mark_message, digest=digest, redelivered=again))
+        await post.desk.take(item)
         await post.succeeded()

@@ -10,14 +10,16 @@ from types import ModuleType
 from uuid import uuid4
 
 import structlog
+from pydantic import ValidationError
 
 from broker.forwarder import Forwarder
 from domain import durations
-from domain.errors import Unavailable
+from domain.errors import Unavailable, pointer
+from intake.errors import Trouble
 from intake.post import Post
 from service import rollouts, shadows
 from service.engine import Duty, Engine, patiently, repeat
-from store import seen, triggers
+from store import triggers
 
 CLAIMS = 20
 RETRY_SECONDS = 300
@@ -34,7 +36,6 @@ async def run_intake(engine: Engine) -> None:
         (roster.review, tick),
         (partial(rollouts.forward_everywhere, engine, forwarder), tick),
         (partial(shadows.advance_everywhere, engine), tick),
-        (partial(seen.forget_old_messages, engine.db), 3600),
     ]
     try:
         async with asyncio.TaskGroup() as group:
@@ -56,6 +57,7 @@ class Roster:
         self._instance = uuid4()
         self._lease = engine.options.sweep_seconds * 3
         self._tasks: dict[tuple[str, datetime], asyncio.Task[None]] = {}
+        self._unreadable: set[tuple[str, datetime]] = set()
         log.info("running triggers", instance=str(self._instance))
 
     async def review(self) -> bool:
@@ -63,6 +65,7 @@ class Roster:
         db = self._engine.db
         self._tasks = {key: task for key, task in self._tasks.items() if not task.done()}
         rows = await triggers.wanted(db, self._instance)
+        rows = [row for row in rows if (row["name"], row["saved_at"]) not in self._unreadable]
         mine = {(row["name"], row["saved_at"]) for row in rows if row["stream"] or row["held"]}
         if any(row["held"] for row in rows):
             await triggers.renew(db, self._instance, self._lease)
@@ -70,8 +73,8 @@ class Roster:
             if key not in mine and not task.cancelling():
                 task.cancel()
         claimed = []
-        if len(mine) < len(rows):
-            claimed = await triggers.claim(db, self._instance, self._lease, CLAIMS)
+        if due := [row["name"] for row in rows if not (row["stream"] or row["held"])]:
+            claimed = await triggers.claim(db, self._instance, due, self._lease, CLAIMS)
         for key in mine | {(row["name"], row["saved_at"]) for row in claimed}:
             if key not in self._tasks:
                 self._tasks[key] = asyncio.create_task(self._run(*key))
@@ -85,20 +88,38 @@ class Roster:
     async def _run(self, name: str, saved_at: datetime) -> None:
         """If this ends while the trigger is still this instance's, `review` starts it again."""
         with suppress(Unavailable):
-            view = await triggers.read(self._engine.db, name)
-            if view and view.saved_at == saved_at:
-                post = Post(self._engine, self._instance, view)
+            if post := await self._read(name, saved_at):
                 polled = post.trigger.imap or post.trigger.ftp
                 await (self._poll(post, polled.poll) if polled else self._consume(post))
+
+    async def _read(self, name: str, saved_at: datetime) -> Post | None:
+        try:
+            view = await triggers.read(self._engine.db, name)
+            if view and view.saved_at == saved_at:
+                return Post(self._engine, self._instance, view)
+        except ValidationError as error:
+            places = ", ".join(pointer(*fault["loc"]) or "/" for fault in error.errors())
+            text = f"an intake role cannot read {places}, which a newer Headrace saved: upgrade it"
+            log.warning("a trigger failed", trigger=name, error=text)
+            await triggers.give_up(self._engine.db, name, saved_at, self._instance, text)
+            self._unreadable.add((name, saved_at))
+        return None
 
     async def _poll(self, post: Post, period: str) -> None:
         failed, seconds = False, durations.seconds(period)
         try:
-            await _adapter(post).poll(post)
-            await post.succeeded()
+            # Some items' problems make the trigger `failing`, but are no reason to poll less often.
+            if problems := await _adapter(post).poll(post):
+                more = f" (and {len(problems) - 1:,} more)" if problems[1:] else ""
+                await post.failed(Trouble(problems[0] + more))
+            else:
+                await post.succeeded()
         except Exception as error:
-            failed = True
             await post.failed(error)
+            if isinstance(error, Trouble) and error.retry_after:
+                seconds = max(seconds, error.retry_after)
+            else:
+                failed = True
         most, name = max(seconds, RETRY_SECONDS), post.trigger.name
         await patiently(
             lambda: triggers.release(

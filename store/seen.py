@@ -1,4 +1,4 @@
-"""The mails, files and messages that triggers have dealt with.
+"""The mails and files that triggers have dealt with.
 
 Each `mark_` function belongs in the transaction that saves the item, and answers whether it is new.
 """
@@ -6,9 +6,7 @@ Each `mark_` function belongs in the transaction that saves the item, and answer
 from collections.abc import Mapping, Sequence
 
 from headrace_sdk.messages import Json
-from store.database import Sql, lock_name
-
-MESSAGE_DAYS = 7
+from store.database import Row, Sql, lock_name
 
 
 async def mails(db: Sql, mailbox: str, uidvalidity: int, uids: Sequence[int]) -> dict[int, bool]:
@@ -53,10 +51,11 @@ async def list_files(tx: Sql, trigger: str, stamps: Mapping[str, str]) -> None:
     """Make the rows agree with a folder's listing, writing only what differs.
 
     A taken file is forgotten only after a month away, since a listing can be wrongly empty.
+    If it comes back, its bytes decide whether it is new.
     """
     await tx.execute(
-        """WITH listed AS (SELECT * FROM unnest($2::text[], $3::text[]) AS l (path, stamp)),
-        absent AS (SELECT path FROM seen_file WHERE trigger = $1 EXCEPT SELECT path FROM listed),
+        """WITH listing AS (SELECT * FROM unnest($2::text[], $3::text[]) AS l (path, stamp)),
+        absent AS (SELECT path FROM seen_file WHERE trigger = $1 EXCEPT SELECT path FROM listing),
         gone AS (
             DELETE FROM seen_file WHERE trigger = $1 AND path IN (SELECT path FROM absent)
                 AND (NOT done OR missing_since < now() - interval '30 days')
@@ -65,42 +64,62 @@ async def list_files(tx: Sql, trigger: str, stamps: Mapping[str, str]) -> None:
             WHERE trigger = $1 AND path IN (SELECT path FROM absent)
                 AND done AND missing_since IS NULL
         ), back AS (
-            UPDATE seen_file s SET missing_since = NULL FROM listed
-            WHERE trigger = $1 AND (s.path, s.stamp) = (listed.path, listed.stamp)
+            UPDATE seen_file s SET missing_since = NULL, done = false FROM listing
+            WHERE trigger = $1 AND (s.path, s.stamp) = (listing.path, listing.stamp)
                 AND missing_since IS NOT NULL
         )
         INSERT INTO seen_file (trigger, path, stamp)
         SELECT $1, path, stamp FROM (
-            SELECT * FROM listed EXCEPT SELECT path, stamp FROM seen_file WHERE trigger = $1) news
+            SELECT * FROM listing EXCEPT SELECT path, stamp FROM seen_file WHERE trigger = $1) news
         ON CONFLICT (trigger, path)
-        DO UPDATE SET stamp = excluded.stamp, since = now(), done = false, missing_since = NULL""",
+        DO UPDATE SET stamp = excluded.stamp, since = now(), done = false, missing_since = NULL,
+            listed = NULL""",
         *(trigger, list(stamps), list(stamps.values())),
     )
 
 
-async def settled_files(tx: Sql, trigger: str, seconds: float) -> list[str]:
-    rows = await tx.fetch(
-        """SELECT path FROM seen_file
-        WHERE trigger = $1 AND NOT done AND since <= now() - make_interval(secs => $2)
-        ORDER BY since, stamp, path""",
-        *(trigger, seconds),
+async def files_still_for_a_minute(db: Sql, trigger: str) -> dict[str, Row]:
+    rows = await db.fetch(
+        """SELECT path, stamp, listed FROM seen_file
+        WHERE trigger = $1 AND since < now() - interval '1 minute'""",
+        trigger,
     )
-    return [row["path"] for row in rows]
+    return {row["path"]: row for row in rows}
+
+
+async def confirm_files(tx: Sql, trigger: str, listed: Mapping[str, str]) -> None:
+    """A file whose stamp is only LIST's is fetched once more: it may have changed in its minute."""
+    await tx.execute(
+        """UPDATE seen_file s SET listed = l.listed, done = done AND stamp <> l.listed
+        FROM unnest($2::text[], $3::text[]) AS l (path, listed)
+        WHERE trigger = $1 AND s.path = l.path""",
+        *(trigger, list(listed), list(listed.values())),
+    )
+
+
+async def files_to_take(db: Sql, trigger: str, *, also_taken: bool) -> list[Row]:
+    return await db.fetch(
+        """SELECT path, done, extract(epoch FROM now() - since)::float8 AS still_seconds
+        FROM seen_file WHERE trigger = $1 AND missing_since IS NULL
+            AND (NOT done OR $2 AND digest IS NOT NULL)
+        ORDER BY done, since, stamp, path""",
+        *(trigger, also_taken),
+    )
 
 
 async def mark_file(tx: Sql, trigger: str, path: str, stamp: str, digest: str | None) -> bool:
-    """A file that was touched and holds the same bytes is not new."""
-    return bool(
-        await tx.fetchval(
-            """WITH old AS (
-                SELECT digest FROM seen_file
-                WHERE (trigger, path, stamp) = ($1, $2, $3) AND NOT done FOR UPDATE)
-            UPDATE seen_file SET done = true, digest = coalesce($4, old.digest) FROM old
-            WHERE (trigger, path) = ($1, $2)
-            RETURNING $4::text IS NULL OR old.digest IS DISTINCT FROM $4""",
-            *(trigger, path, stamp, digest),
-        )
+    """A file that holds the same bytes as before is not new. One that has lost its row is."""
+    new = await tx.fetchval(
+        """WITH old AS (
+            SELECT done, digest FROM seen_file
+            WHERE (trigger, path, stamp) = ($1, $2, $3) FOR UPDATE)
+        UPDATE seen_file SET done = true, digest = coalesce($4, old.digest) FROM old
+        WHERE (trigger, path) = ($1, $2)
+        RETURNING CASE WHEN $4::text IS NULL THEN NOT old.done
+            ELSE old.digest IS DISTINCT FROM $4 END""",
+        *(trigger, path, stamp, digest),
     )
+    return new is not False
 
 
 async def put_file_last(db: Sql, trigger: str, path: str) -> None:
@@ -112,21 +131,4 @@ async def put_file_last(db: Sql, trigger: str, path: str) -> None:
 async def forget_file(tx: Sql, trigger: str, path: str) -> None:
     await tx.execute(
         "UPDATE seen_file SET done = false WHERE (trigger, path) = ($1, $2)", trigger, path
-    )
-
-
-async def mark_message(tx: Sql, digest: str, *, redelivered: bool) -> bool:
-    """Equal messages are separate notifications, unless RabbitMQ says it may have sent this one."""
-    return bool(
-        await tx.fetchval(
-            """INSERT INTO seen_message (digest) VALUES ($1)
-            ON CONFLICT (digest) DO UPDATE SET seen_at = now() WHERE NOT $2 RETURNING true""",
-            *(digest, redelivered),
-        )
-    )
-
-
-async def forget_old_messages(db: Sql) -> None:
-    await db.execute(
-        "DELETE FROM seen_message WHERE seen_at < now() - make_interval(days => $1)", MESSAGE_DAYS
     )

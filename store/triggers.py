@@ -1,5 +1,7 @@
 """Triggers, whose turn it is to poll them, and how they last did."""
 
+from collections.abc import Collection
+from datetime import datetime
 from uuid import UUID
 
 from domain.arrivals import cut
@@ -56,14 +58,17 @@ async def wanted(db: Sql, instance: UUID) -> list[Row]:
     )
 
 
-async def claim(db: Sql, instance: UUID, seconds: float, limit: int) -> list[Row]:
+async def claim(
+    db: Sql, instance: UUID, names: Collection[str], seconds: float, limit: int
+) -> list[Row]:
     return await db.fetch(
         """UPDATE trigger SET holder = $1, due_at = now() + make_interval(secs => $2)
         WHERE name = ANY (ARRAY(
-            SELECT name FROM trigger WHERE due_at <= now() AND holder IS DISTINCT FROM $1
+            SELECT name FROM trigger
+            WHERE name = ANY ($4) AND due_at <= now() AND holder IS DISTINCT FROM $1
             ORDER BY due_at LIMIT $3 FOR NO KEY UPDATE SKIP LOCKED))
         RETURNING name, saved_at""",
-        *(instance, seconds, limit),
+        *(instance, seconds, limit, names),
     )
 
 
@@ -85,6 +90,16 @@ async def release(
                 WHEN $5 THEN least($3::float8 * 2 ^ least(failures, 20), $4) ELSE $3 END)
         WHERE name = $1 AND holder = $2""",
         *(name, instance, seconds, most, failed),
+    )
+
+
+async def give_up(db: Sql, name: str, saved_at: datetime, instance: UUID, error: str) -> None:
+    """Says why, and leaves a poll to any other instance at once."""
+    await db.execute(
+        """UPDATE trigger SET last_error = $4, last_error_at = now(), holder = nullif(holder, $3),
+            due_at = CASE WHEN holder = $3 THEN now() ELSE due_at END
+        WHERE name = $1 AND saved_at = $2""",
+        *(name, saved_at, instance, cut(error)),
     )
 
 
