@@ -3,6 +3,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from tests.intake import outside
+from tests.intake.kafka_server import Kafka
 from tests.intake.office import Office
 from tests.support.commands import Commands
 from tests.support.engine import deployed
@@ -66,8 +67,11 @@ async def ftp(certificates, tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="package")
-def kafka():
-    cluster = outside.Kafka()
-    yield cluster
-    cluster.producer.close()
+@pytest.fixture(scope="module")
+async def kafka(certificates, tmp_path_factory):
+    broker = Kafka(tmp_path_factory.mktemp("kafka"), certificates)
+    try:
+        await broker.start()
+        yield broker
+    finally:
+        broker.kill()

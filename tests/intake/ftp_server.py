@@ -3,6 +3,8 @@
 import errno
 import logging
 import sys
+import time
+from pathlib import Path
 
 from pyftpdlib.authorizers import DummyAuthorizer
 from pyftpdlib.filesystems import AbstractedFS
@@ -18,10 +20,10 @@ class Files(AbstractedFS):
         return super().open(filename, mode)
 
 
-def serve(root, pem, password, plain, tls, old):
+def serve(root, pem, password, *ports):
     logging.basicConfig(level=logging.WARNING)
     FTPHandler.authorizer = DummyAuthorizer()
-    FTPHandler.authorizer.add_user("intake", password, root)
+    FTPHandler.authorizer.add_user("intake", password, root, perm="elrdfm")
     FTPHandler.abstracted_fs = Files
     FTPHandler.auth_failed_timeout = 0.01
     FTPHandler.unicode_errors = "surrogateescape"
@@ -33,7 +35,13 @@ def serve(root, pem, password, plain, tls, old):
     class Old(FTPHandler):
         proto_cmds = {k: v for k, v in FTPHandler.proto_cmds.items() if k[:3] != "MLS"}  # noqa: RUF012
 
-    for port, handler in ((plain, FTPHandler), (tls, Secure), (old, Old)):
+    class Forgetful(FTPHandler):
+        def on_file_sent(self, file):
+            Path(file).unlink()
+            if file.endswith(".slow"):
+                time.sleep(3)
+
+    for port, handler in zip(ports, (FTPHandler, Secure, Old, Forgetful), strict=True):
         server = FTPServer(("127.0.0.1", int(port)), handler)
     server.serve_forever()
 

@@ -51,6 +51,15 @@ class Office:
 
         return await eventually(reached)
 
+    async def fails_with(self, trigger, words):
+        async def reached():
+            status = await self.status(trigger)
+            assert status["state"] == "failing", status
+            assert words in status["last_error"]
+            return status
+
+        return await eventually(reached)
+
     async def polled(self, trigger):
         """Wait for the end of a poll that began after this call."""
         idle = "SELECT due_at FROM trigger WHERE name = $1 AND holder IS NULL"
@@ -71,6 +80,10 @@ class Office:
             return [rows]
 
         return (await eventually(all_there))[0]
+
+    async def files(self, source, count):
+        inputs = [run["input"] for run in await self.runs(source, count)]
+        return [(input["name"], self.content(input["file"])) for input in inputs]
 
     async def parked(self, queue, count):
         async def all_there():

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import pytest
 import trustme
-from confluent_kafka import Producer
 from imapclient import IMAPClient
 
 from tests.support.engine import free_port, unique
@@ -143,10 +142,23 @@ def mail(sender, subject, body="A notice.", id=None):
     return "\r\n".join([*headers, "", body, ""]).encode()
 
 
+EXCHANGE_NOTE = mail(
+    "Microsoft Exchange Server 2010",
+    "Retrieval using the IMAP4 protocol failed for the following\r\n message: 1",
+    'Subject: "Order of 3 March"',
+)
+SCANNING = (
+    b"From: clerk@court.example\r\nSubject: Order\r\n"
+    b"Content-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n\r\nSee the attachment.\r\n--b\r\n"
+    b"Content-Type: message/rfc822\r\n\r\n"
+    b"Subject: Safe Attachments Scan In Progress\r\n\r\n--b--\r\n"
+)
+
+
 @contextmanager
-def running(command, log):
+def running(command, log, **options):
     with log.open("w") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=output)
+        process = subprocess.Popen(command, stdout=output, stderr=output, **options)
     try:
         yield process
     finally:
@@ -166,11 +178,11 @@ def started_dovecot(certificates):
 
 
 class Ftp:
-    """Three ports on one tree: plain, TLS only, and one without MLSD, like vsftpd."""
+    """Ports on one tree: plain, TLS only, without MLSD, and one that removes what it sends."""
 
     def __init__(self, root, certificates):
         self.root, self.ca = root, certificates.ca
-        self.ports = {kind: free_port() for kind in ("plain", "tls", "old")}
+        self.ports = {kind: free_port() for kind in ("plain", "tls", "old", "forgetful")}
         self.command = [
             *(sys.executable, Path(__file__).with_name("ftp_server.py")),
             *(root, certificates.pem, PASSWORD, *map(str, self.ports.values())),
@@ -192,20 +204,3 @@ class Ftp:
             "settle": "1s",
             "poll": "200ms",
         } | more
-
-
-class Kafka:
-    """librdkafka's mock cluster, which lives as long as the producer that asked for it."""
-
-    def __init__(self):
-        self.producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})
-        brokers = self.producer.list_topics(timeout=30).brokers.values()
-        self.brokers = [f"{broker.host}:{broker.port}" for broker in brokers]
-
-    def send(self, topic, values, **more):
-        for value in values:
-            self.producer.produce(topic, value, **more)
-        assert self.producer.flush(30) == 0
-
-    def settings(self, topic, **more):
-        return {"brokers": self.brokers, "topic": topic, "tls": False} | more

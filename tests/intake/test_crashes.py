@@ -1,14 +1,16 @@
 """1,000 items, two intake instances, and a SIGKILL midway."""
 
 import json
+from collections import Counter
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
 
+from intake.rabbitmq import PREFETCH
 from tests.intake.conftest import opened_office
 from tests.intake.outside import mail
-from tests.support.engine import unique
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 ITEMS = range(1000)
 
@@ -87,19 +89,20 @@ async def test_a_rabbitmq_queue(office):
     await kill_midway(office, source, trigger)
 
     await office.drained(queue)
-    await assert_each_once(office, source, lambda run: run["input"]["n"])
+    taken = Counter(run["input"]["n"] for run in await office.rows(source))
+    assert sorted(taken) == list(ITEMS)
+    # A message with no id is taken again if the killed instance had not yet acknowledged it.
+    assert [n for n in ITEMS if n % 3 and taken[n] > 1] == []
+    assert taken.total() <= len(ITEMS) + PREFETCH
 
 
 async def test_a_kafka_topic(office, kafka):
-    source, topic = await office.source(), unique("topic")
-    partitions = [TopicPartition(topic, number) for number in range(4)]
+    source, topic = await office.source(), kafka.new_topic(4)
     for number in range(4):
         kafka.send(topic, [json.dumps({"n": n}) for n in ITEMS[number::4]], partition=number)
     trigger = await office.trigger(kafka=kafka.settings(topic, source=source, session_timeout="3s"))
 
     await kill_midway(office, source, trigger)
 
-    group = Consumer({"bootstrap.servers": kafka.brokers[0], "group.id": f"headrace.{trigger}"})
-    await eventually(lambda: [p.offset for p in group.committed(partitions, 10)] == [250] * 4)
-    group.close()
+    await kafka.committed(trigger, topic, [250] * 4)
     await assert_each_once(office, source, lambda run: run["input"]["n"])

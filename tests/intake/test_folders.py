@@ -10,10 +10,6 @@ from tests.support.engine import ok
 from tests.support.waiting import eventually
 
 
-def contents(office, runs):
-    return [(run["input"]["name"], office.content(run["input"]["file"])) for run in runs]
-
-
 @pytest.mark.parametrize("kind", ["plain", "tls", "old"])
 async def test_files_of_any_name_are_taken_and_left_where_they_are(office, ftp, kind):
     source, folder = await office.source(), ftp.new_folder()
@@ -27,7 +23,7 @@ async def test_files_of_any_name_are_taken_and_left_where_they_are(office, ftp, 
     await office.trigger(ftp=ftp.settings(folder, source, kind))
 
     runs = await office.runs(source, 4)
-    assert dict(contents(office, runs)) == files | {r"caf\xe9": b"latin"}
+    assert dict(await office.files(source, 4)) == files | {r"caf\xe9": b"latin"}
     assert runs[0]["external_id"] == "-rf"
     assert runs[0]["input"] | {"file": None} == {
         "file": None,
@@ -59,8 +55,8 @@ async def test_a_file_is_taken_once_complete_and_again_only_if_its_bytes_change(
     await office.runs(source, 2)
     (folder / "still").write_bytes(b"two")
 
-    runs = await office.runs(source, 3)
-    assert contents(office, runs) == [("still", b"one"), ("growing", written), ("still", b"two")]
+    taken = await office.files(source, 3)
+    assert taken == [("still", b"one"), ("growing", written), ("still", b"two")]
 
 
 async def test_a_file_that_one_listing_missed_is_not_taken_again(office, ftp):
@@ -127,7 +123,7 @@ async def test_servers_that_never_answer_hold_up_no_other_trigger(office, ftp):
 
         await office.runs(source, 1)
         assert (await office.status(names[0]))["state"] == "waiting"
-    assert (await office.state_is(names[0], "failing"))["last_error"]
+    await office.fails_with(names[0], f"127.0.0.1:{hanging['port']} ")
 
 
 async def test_a_missing_folder_is_the_last_error(office, ftp):

@@ -177,8 +177,9 @@ async def test_a_mail_that_makes_the_server_hang_up_is_parked_and_can_be_fetched
     sender, source = await sender_and_source(office)
     files = [mailbox.deliver(mail(sender, "Notice", id=id)) for id in "abc"]
     files[1].chmod(0)
-    trigger = await office.trigger(imap=mailbox.settings())
+    trigger = await office.trigger(imap=mailbox.settings(poll="1h"))
     await office.runs(source, 2)
+    await office.polled(trigger)
     [parked] = await office.parked(f"trigger:{trigger}", 1)
     assert parked["reason"].startswith("UID 2: the server would not send it")
 

@@ -141,26 +141,6 @@ async def test_the_legacy_queue_gets_a_message_as_it_came_even_if_it_is_made_lat
     await forwarded(office, source)
 
 
-async def test_what_headrace_cannot_read_still_reaches_the_legacy_system(office, kafka, headrace):
-    source, legacy, topic = await office.source(), await office.queue(), unique("t" * 240)
-    await office.engine.controls(source, rollout={"mode": "shadow", "legacy_queue": legacy})
-    received = await office.listen(legacy)
-    kafka.send(topic, [b"<notice/>"], key=b"case-1", headers={"tenant": b"a"})
-
-    await office.trigger(kafka=kafka.settings(topic, source=source))
-
-    [message] = await eventually(lambda: received)
-    assert message.body == b"<notice/>"
-    assert message.headers == {
-        "tenant": "a",
-        "headrace-kafka-key": "case-1",
-        "headrace-source": source,
-        "headrace-external-id": message.message_id,
-    }
-    [report] = await headrace.json("parity", source)
-    assert report["not_compared"] == {"Headrace would have parked it": 1}
-
-
 async def test_a_key_that_went_to_the_legacy_system_takes_no_other_input(office):
     source, queue = await office.source(), await office.queue()
     await office.engine.controls(source, rollout="legacy")

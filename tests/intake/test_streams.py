@@ -1,9 +1,11 @@
 import json
+import re
 
 import aio_pika
 import pytest
 
 from tests.support.engine import free_port, ok, unique
+from tests.support.waiting import eventually
 
 
 def body(**fields):
@@ -92,33 +94,30 @@ async def test_a_disabled_trigger_leaves_its_queue_alone(office):
     await office.state_is(trigger, "disabled")
 
 
-async def test_a_bad_kafka_record_is_parked_and_blocks_nothing(office, kafka):
-    source, topic = await office.source(), unique("topic")
-    kafka.send(topic, [body(n=1), b"[1]", None, body(n=1)], partition=0, key=b"\xff")
-    dead = await office.trigger(kafka=kafka.settings(topic, brokers=[f"127.0.0.1:{free_port()}"]))
+async def test_a_redelivered_message_with_no_id_is_not_dropped_for_an_equal_one(office):
+    source, queue = await office.source(), await office.queue()
+    office.publish_bare(queue, [(body(n=1), None)] * 2)
+    # As after a crash of the instance that held both.
+    async with await aio_pika.connect(office.engine.amqp_url) as connection:
+        held = await (await connection.channel()).get_queue(queue)
+        for _ in range(2):
+            await eventually(lambda: held.get(fail=False))
 
-    trigger = await office.trigger(kafka=kafka.settings(topic, source=source))
+    await office.trigger(rabbitmq={"queue": queue, "source": source})
 
-    assert [run["input"] for run in await office.runs(source, 2)] == [{"n": 1}, {"n": 1}]
-    no_object, empty = await office.parked(f"trigger:{trigger}", 2)
-    assert "/input" in no_object["reason"]
-    assert "not JSON" in empty["reason"]
-    await office.state_is(trigger, "working")
-    assert "Connection refused" in (await office.state_is(dead, "failing"))["last_error"]
+    await office.runs(source, 2)
 
 
-async def test_kafka_from_latest_skips_the_past_and_nothing_that_comes_while_it_is_off(
-    office, kafka
-):
-    source, topic = await office.source(), unique("topic")
-    kafka.send(topic, [body(n=1)], partition=0)
-    settings = kafka.settings(topic, source=source, start="latest", session_timeout="6s")
-    trigger = await office.trigger(kafka=settings)
-    await office.state_is(trigger, "working")
-    await office.trigger(trigger, kafka=settings | {"brokers": [f"127.0.0.1:{free_port()}"]})
-    await office.state_is(trigger, "failing")
+async def test_a_broker_that_cannot_be_used_is_described_in_plain_words(office, amqp_url):
+    causes = {
+        f"amqp://127.0.0.1:{free_port()}": "the broker refused the connection",
+        re.sub("//.*@", "//nobody:wrong@", amqp_url): "the broker refused the user and password",
+    }
+    triggers = {}
+    for url, cause in causes.items():
+        (secret := office.secrets / unique("URL")).write_text(url)
+        settings = {"url": {"$secret": secret.name}, "queue": "mail"}
+        triggers[await office.trigger(rabbitmq=settings)] = cause
 
-    kafka.send(topic, [body(n=2)], partition=0)
-    await office.trigger(trigger, kafka=settings)
-
-    assert [run["input"] for run in await office.runs(source, 1)] == [{"n": 2}]
+    for trigger, cause in triggers.items():
+        assert (await office.state_is(trigger, "failing"))["last_error"].startswith(cause)

@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
-from tests.support.engine import ok, unique
+from tests.support.engine import free_port, ok, unique
 from tests.support.waiting import eventually
 
 IMAP = {"host": "127.0.0.1", "user": "u", "password": {"$secret": "PASSWORD"}}
+FTP = {"host": "127.0.0.1", "source": "s"}
 KAFKA = {"brokers": ["127.0.0.1:1"], "topic": "t"}
 
 
@@ -24,6 +27,8 @@ KAFKA = {"brokers": ["127.0.0.1:1"], "topic": "t"}
         ({"imap": IMAP | {"since": 20240301}}, "/imap/since", "2024-03-01"),
         ({"imap": IMAP | {"fodler": "x"}}, "/imap/fodler", "unknown key"),
         ({"imap": IMAP | {"source": "nowhere"}}, "/imap/source", "no source"),
+        ({"ftp": FTP | {"move_to": "a", "delete": True}}, "/ftp", "either move_to or delete"),
+        ({"ftp": FTP | {"move_to": "./"}}, "/ftp", "another folder"),
         ({"rabbitmq": {"queue": "headrace.completions"}}, "/rabbitmq/queue", "own queues"),
         ({"imap": IMAP, "kafka": KAFKA}, "", "exactly one of"),
     ],
@@ -69,6 +74,51 @@ imap:
     await headrace("triggers", "delete", name)
     assert name not in (await headrace("triggers", "list")).stdout
     await headrace("triggers", "delete", "headrace.intake", status=1)
+
+
+async def test_keys_that_a_trigger_does_not_use_are_not_saved(office):
+    section = FTP | {"source": await office.source()}
+
+    name = await office.trigger(enabled=False, ftp=section | {"delete": False, "move_to": None})
+
+    assert (await office.status(name))["document"]["ftp"] == section
+
+
+@pytest.mark.parametrize(("kind", "section"), [("imap", IMAP), ("kafka", KAFKA)])
+async def test_an_instance_that_cannot_read_a_trigger_lets_go_and_says_why(office, kind, section):
+    name = await office.trigger(enabled=False, **{kind: section})
+    newer = json.dumps({"name": name, kind: section | {"novelty": 1}})
+
+    await office.engine.sql(
+        """UPDATE trigger SET enabled = true, document = $2::text::json,
+        due_at = CASE kind WHEN 'imap' THEN now() END WHERE name = $1""",
+        *(name, newer),
+    )
+
+    await office.fails_with(name, f"cannot read /{kind}/novelty, which a newer Headrace saved")
+    free = "SELECT holder, due_at > now() AS leased FROM trigger WHERE name = $1"
+    [row] = await office.engine.sql(free, name)
+    assert row["holder"] is None
+    assert not row["leased"]
+
+
+async def test_errors_are_in_plain_words(office, mailbox, ftp):
+    source, closed, plain = await office.source(), free_port(), mailbox.dovecot.plain_port
+    (wrong := office.secrets / unique("WRONG")).write_text("yesterdays-password")
+    folder = ftp.settings(ftp.root, source)
+    cases = [
+        ("imap", mailbox.settings(port=closed), f"127.0.0.1:{closed} refused the connection"),
+        ("imap", mailbox.settings(port=plain), f"TLS with 127.0.0.1:{plain} failed"),
+        ("imap", mailbox.settings(ca=None), "is not trusted: unable to get local issuer"),
+        ("imap", mailbox.settings(folder="Nowhere"), "the folder 'Nowhere': "),
+        ("imap", mailbox.settings(password={"$secret": wrong.name}), "refused: [AUTHENTICATION"),
+        ("ftp", folder | {"tls": "explicit"}, "does not offer the TLS"),
+    ]
+
+    names = [await office.trigger(**{kind: section}) for kind, section, _ in cases]
+
+    for name, (_, _, words) in zip(names, cases, strict=True):
+        assert "Error" not in (await office.fails_with(name, words))["last_error"]
 
 
 async def test_a_missing_extra_is_the_last_error(deployment, tmp_path):
