@@ -1,6 +1,7 @@
 from api.gate import Call, router
 from api.parameters import NEWEST, Limit, NameCursor, NumberCursor
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain.requests import NewToken
 from domain.views import AuditEntry, IssuedToken, Page, Token
 from service import access
@@ -28,8 +29,9 @@ async def revoke_token(call: Call, name: str) -> Token:
 
 
 @viewer.get("/audit")
+@keeps_to_sources
 async def list_audit_log(
     call: Call, subject: str | None = None, cursor: NumberCursor = NEWEST, limit: Limit = 100
 ) -> Page[AuditEntry]:
-    """Who changed what and why, newest first. A subject is a name or a run's id."""
-    return await access.audit_page(call.engine, subject, cursor, limit)
+    """Who changed what and why, newest first. A subject is a name, a run's id or a blob's key."""
+    return await access.audit_page(call.engine, call.identity, subject, cursor, limit)

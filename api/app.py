@@ -45,7 +45,7 @@ PARTS = (
 )
 
 _DESCRIPTION = """Send `Authorization: Bearer TOKEN`. Each route's `x-role` is the least role that \
-it takes: `viewer`, `operator` or `admin`. Errors are RFC 9457 problems."""
+it takes: `metrics`, `viewer`, `operator` or `admin`. Errors are RFC 9457 problems."""
 
 
 class Application(FastAPI):

@@ -5,8 +5,10 @@ from pydantic import BaseModel, Field
 
 from api.gate import Call, limited, router
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain import limits
-from service import blobs
+from domain.views import Actor
+from service import downloads
 from service.engine import Engine
 
 operator, viewer = router("Blobs", "operator"), router("Blobs", "viewer")
@@ -21,23 +23,28 @@ class Blob(BaseModel):
 
 
 @operator.post("/blobs", status_code=201, openapi_extra={"requestBody": _BYTES})
+@keeps_to_sources
 async def upload_blob(call: Call) -> Blob:
     """Stores the body under its SHA-256. Put the answer in a run's input."""
-    stored = await blobs.put(call.engine, limited(call, "the blob", limits.BLOB_BYTES))
+    chunks = limited(call, "the blob", limits.BLOB_BYTES)
+    stored = await downloads.upload(call.engine, chunks, call.identity)
     return Blob.model_validate(stored)
 
 
 @viewer.get(
     "/blobs/{key:path}", response_class=StreamingResponse, responses={200: _BYTES} | documented(404)
 )
+@keeps_to_sources
 async def download_blob(call: Call, key: str) -> StreamingResponse:
-    """Any `$blob` of an input or an output."""
-    return await download(call.engine, key)
+    """Any `$blob` of an input or an output. A restricted record's takes an admin."""
+    return await download(call.engine, key, call.identity)
 
 
-async def download(engine: Engine, key: str, disposition: str = "attachment") -> StreamingResponse:
+async def download(
+    engine: Engine, key: str, actor: Actor, disposition: str = "attachment"
+) -> StreamingResponse:
     """Files come from mail and portals, so a browser is never allowed to render one."""
-    size, chunks = await blobs.stream(engine, key)
+    size, chunks = await downloads.download(engine, key, actor)
     headers = {
         "Content-Length": str(size),
         "Content-Disposition": disposition,

@@ -5,27 +5,32 @@ from fastapi import Response
 from api.gate import Call, router
 from api.parameters import Limit
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain.requests import BulkRequest
 from domain.views import Bulk, Page
-from service import bulks
+from service import bulks, scopes
 
 operator, viewer = router("Bulk actions", "operator"), router("Bulk actions", "viewer")
 routers = (operator, viewer)
 
 
 @operator.post("/bulk-actions", status_code=201, responses={200: {"model": Bulk}})
+@keeps_to_sources
 async def begin_bulk_action(call: Call, request: BulkRequest, response: Response) -> Bulk:
     """Replays or cancels the runs that match now, in the background. A preview answers 200."""
     response.status_code = 200 if request.preview else 201
+    request.filter = await scopes.narrowed(call.engine, call.identity, request.filter)
     return await bulks.begin(call.engine, request, call.actor)
 
 
 @viewer.get("/bulk-actions")
+@keeps_to_sources
 async def list_bulk_actions(
     call: Call, cursor: UUID | None = None, limit: Limit = 20
 ) -> Page[Bulk]:
     """Newest first."""
-    return await bulks.page(call.engine, cursor, limit)
+    among = await scopes.visible(call.engine, call.identity)
+    return await bulks.page(call.engine, among, cursor, limit)
 
 
 @viewer.get("/bulk-actions/{id}", responses=documented(404))

@@ -6,34 +6,41 @@ from fastapi import Query
 from api.gate import Call, router
 from api.parameters import NEWEST, Limit, NumberCursor, Wait
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain.dry_runs import DryRunControls, DryRunControlsChange, DryRunRequest
 from domain.receipts import DryRunSummary, Receipt
+from domain.requests import Name
 from domain.views import Page
-from service import access, dry_runs, receipts
+from service import access, dry_runs, receipts, scopes
 
 operator, viewer = router("Dry runs", "operator"), router("Dry runs", "viewer")
 routers = (operator, viewer)
 
 
 @operator.post("/dry-runs", status_code=201, responses=documented(404, 429))
+@keeps_to_sources
 async def start_dry_run(call: Call, request: DryRunRequest, wait: Wait = None) -> Receipt:
     """503 when switched off, 429 at the cap, 413 over the size cap. A candidate takes an admin."""
+    scopes.require_source(call.identity, request.source)
     if request.candidate:
         # A config decides which secrets are sent to which hosts.
         access.require(call.identity, "admin")
+        scopes.require_source(call.identity, request.candidate.extends)
     id = await dry_runs.start(call.engine, request, call.actor)
     return await receipts.read(call.engine, id, wait or 0)
 
 
 @viewer.get("/dry-runs")
+@keeps_to_sources
 async def list_dry_runs(
     call: Call,
-    source: Annotated[str | None, Query(max_length=100)] = None,
+    source: Annotated[list[Name] | None, Query()] = None,
     cursor: NumberCursor = NEWEST,
     limit: Limit = 100,
 ) -> Page[DryRunSummary]:
     """Those not yet swept away, newest first."""
-    return await receipts.page(call.engine, source, cursor, limit)
+    among = await scopes.visible(call.engine, call.identity, source)
+    return await receipts.page(call.engine, among, cursor, limit)
 
 
 @viewer.get("/dry-runs/{id}", responses=documented(404))
@@ -43,6 +50,7 @@ async def read_receipt(call: Call, id: UUID, wait: Wait = None) -> Receipt:
 
 
 @viewer.get("/dry-run-controls")
+@keeps_to_sources
 async def read_dry_run_controls(call: Call) -> DryRunControls:
     """The kill switch, the caps and the sweeper's times."""
     return await dry_runs.read_controls(call.engine)

@@ -1,17 +1,19 @@
-"""What every request under /v1 passes first: the token, the role, the size and the JSON check."""
+"""What every request under /v1 passes first: the token, its role and sources, and the body."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 
+from api import scopes
 from api.problems import documented
 from domain import limits, values
-from domain.errors import Invalid, TooLarge, Unauthenticated
+from domain.errors import Fault, Invalid, TooLarge, Unauthenticated, pointer
 from domain.requests import Role
 from domain.views import Actor
-from service import access
+from service import access, downloads
 from service.engine import Engine
 
 
@@ -47,7 +49,7 @@ def router(tag: str, role: Role) -> APIRouter:
             handle = super().get_route_handler()
 
             async def gated(request: Request) -> Response:
-                return await handle(await _admit(request, role, self.body_field is not None))
+                return await handle(await _admit(request, self, role))
 
             return gated
 
@@ -68,6 +70,17 @@ async def limited(request: Request, what: str, limit: int) -> AsyncIterator[byte
         yield chunk
 
 
+def refuse_repeats(given: Iterable[tuple[str, object]], where: str) -> None:
+    """Only the last would be read. Every route that takes `source` takes it as a list."""
+    counts = Counter(name for name, _ in given if name != "source")
+    if faults := [
+        Fault(pointer(where, name), f"is given {count} times, and takes one value")
+        for name, count in counts.items()
+        if count > 1
+    ]:
+        raise Invalid("the request is invalid", faults)
+
+
 def bearer_token(request: Request) -> str:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
@@ -75,7 +88,7 @@ def bearer_token(request: Request) -> str:
     return token.strip()
 
 
-async def _admit(request: Request, role: Role, takes_json: bool) -> Call:
+async def _admit(request: Request, route: APIRoute, role: Role) -> Call:
     actor = await access.identify(request.app.state.engine, bearer_token(request))
     access.require(actor, role)
 
@@ -84,13 +97,16 @@ async def _admit(request: Request, role: Role, takes_json: bool) -> Call:
     scope = {**request.scope, "headers": [*headers, (b"content-type", b"application/json")]}
     call = Call(scope, request.receive)
     call.identity, call.actor = actor, actor.name
+    refuse_repeats(call.query_params.multi_items(), "query")
     parameters = {"path": call.path_params, "query": dict(call.query_params)}
     if faults := values.value_faults(parameters):
         raise Invalid("the request is invalid", faults)
-    if takes_json:
+    await scopes.admit(call, route, actor)
+    if route.body_field is not None:
         chunks = limited(call, "the request body", limits.REQUEST_BYTES)
         call.content = b"".join([chunk async for chunk in chunks])
         if call.content:
             call.document = values.parse(call.content)
             values.require_storable(call.document)
+            await downloads.require_usable(call.engine, call.document, actor)
     return call

@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from api import health, problems
 from api.gate import bearer_token
 from domain.errors import Unauthenticated, Unavailable
+from domain.views import Actor
 from service import access, metrics
 from service.engine import Engine
 from service.health import ANSWER_SECONDS
@@ -20,7 +21,7 @@ router = APIRouter(tags=["Health"])
 routers = (router,)
 
 # Tokens are in Postgres, and its outage is when a scrape matters most.
-_scrapers: TTLCache[str, bool] = TTLCache(100, 24 * 3600)
+_scrapers: TTLCache[str, Actor] = TTLCache(100, 24 * 3600)
 
 
 def _is_probe(scope: MutableMapping[str, Any]) -> bool:
@@ -34,13 +35,13 @@ TELEMETRY = TelemetryConfig(exclude=_is_probe, operation_spans=False, logs=False
     "/metrics",
     response_class=Response,
     responses={200: {"content": {"text/plain": {}}}, **problems.documented(401, 503)},
-    openapi_extra={"security": [{"bearer": []}], "x-role": "viewer"},
+    openapi_extra={"security": [{"bearer": []}], "x-role": "metrics"},
 )
 async def read_metrics(request: Request) -> Response:
-    """In Prometheus's text format."""
+    """In Prometheus's text format. A token that is kept to some sources gets only their series."""
     engine = request.app.state.engine
-    await _admit(engine, bearer_token(request))
-    return Response(await metrics.scrape(engine), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    reader = await _admit(engine, bearer_token(request))
+    return Response(await metrics.scrape(engine, reader), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def create_monitor(engine: Engine) -> FastAPI:
@@ -52,15 +53,14 @@ def create_monitor(engine: Engine) -> FastAPI:
     return app
 
 
-async def _admit(engine: Engine, token: str) -> None:
+async def _admit(engine: Engine, token: str) -> Actor:
     digest = access.fingerprint(token)
     try:
-        await asyncio.wait_for(access.identify(engine, token), ANSWER_SECONDS)
+        _scrapers[digest] = await asyncio.wait_for(access.identify(engine, token), ANSWER_SECONDS)
     except Unauthenticated:
         _scrapers.pop(digest, None)
         raise
     except (Unavailable, TimeoutError):
         if digest not in _scrapers:
             raise Unavailable("PostgreSQL does not answer, so the token is unchecked") from None
-    else:
-        _scrapers[digest] = True
+    return _scrapers[digest]

@@ -5,6 +5,7 @@ from fastapi import Query
 from api.gate import Call, limited, router
 from api.parameters import NEWEST, Limit, NumberCursor, Version, Wait
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain import requests, values
 from domain.diffs import Diff
 from domain.proof import Readiness, Rollback, ScopeChange, Standing
@@ -12,7 +13,7 @@ from domain.releases import RELEASE_BYTES, WRAPPERS, Landing, Release
 from domain.requests import Promote
 from domain.upgrades import Upgraded, UpgradePlan, UpgradeRequest
 from domain.views import Page, Promotion
-from service import diffs, landings, promotions, readiness, releases, upgrades
+from service import diffs, landings, promotions, readiness, releases, scopes, upgrades
 
 admin, viewer = router("Promotion", "admin"), router("Promotion", "viewer")
 routers = (admin, viewer)
@@ -57,15 +58,17 @@ async def diff_source(call: Call, name: str, before: Which = None, after: Which 
 
 
 @viewer.get("/templates/{name}/diff", responses=documented(404))
+@keeps_to_sources
 async def diff_template(call: Call, name: str, before: Which = None, after: Which = None) -> Diff:
     """By default, the last two versions."""
     return await diffs.of_template(call.engine, name, before, after)
 
 
 @viewer.get("/readiness")
+@keeps_to_sources
 async def read_readiness(call: Call) -> Readiness:
     """The state of each source's latest version."""
-    return await readiness.read(call.engine)
+    return await readiness.read(call.engine, await scopes.visible(call.engine, call.identity))
 
 
 @admin.post("/scope")
@@ -91,9 +94,12 @@ async def land_release(call: Call, check: bool = False) -> Landing:
 
 
 @viewer.get("/templates/{name}/upgrade", responses=documented(404))
+@keeps_to_sources
 async def plan_upgrade(call: Call, name: str, version: Which = None) -> UpgradePlan:
     """The sources that are on an earlier version of the template."""
-    return await upgrades.plan(call.engine, name, version)
+    plan = await upgrades.plan(call.engine, name, version)
+    plan.sources = list(filter(call.identity.covers, plan.sources))
+    return plan
 
 
 @admin.post("/sources/{name}/upgrade", responses=documented(404))

@@ -4,11 +4,12 @@ from fastapi import Query
 
 from api.gate import Call, router
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain.parity import LegacyOutcome, Parity, ParityFilter
 from domain.requests import ControlsChange, Why
 from domain.rollout import Rollout, RolloutView
 from domain.views import Page
-from service import controls, rollouts, shadows
+from service import controls, rollouts, scopes, shadows
 
 operator, viewer = router("Migration", "operator"), router("Migration", "viewer")
 routers = (operator, viewer)
@@ -35,6 +36,9 @@ async def report_legacy_outcome(call: Call, name: str, reported: LegacyOutcome) 
 
 
 @viewer.get("/parity", responses=documented(404))
+@keeps_to_sources
 async def read_parity(call: Call, filter: Annotated[ParityFilter, Query()]) -> Page[Parity]:
     """Match rates for each source and field, with the cases that differ."""
-    return Page[Parity](items=await shadows.parity(call.engine, filter), next_cursor=None)
+    narrowed = await scopes.narrowed(call.engine, call.identity, filter)
+    found = await shadows.parity(call.engine, narrowed, filter.source or [])
+    return Page[Parity](items=found, next_cursor=None)

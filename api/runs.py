@@ -7,10 +7,11 @@ from pydantic import BaseModel, Field
 from api.gate import Call, router
 from api.parameters import Wait
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain.requests import Replay, RunFilter, Start, Why
-from domain.views import Page, RunSummary, RunView
+from domain.views import Page, RunCount, RunSummary, RunView
 from headrace_sdk.messages import Dispatch, Result
-from service import interventions, replays, runs, starts, waits
+from service import interventions, replays, runs, scopes, starts, waits
 
 operator, viewer = router("Runs", "operator"), router("Runs", "viewer")
 routers = (operator, viewer)
@@ -30,18 +31,32 @@ class Waiting(BaseModel):
 
 
 @operator.post("/runs", status_code=201, responses={200: {"model": RunView}} | documented(404, 409))
+@keeps_to_sources
 async def start_run(call: Call, request: Start, response: Response, wait: Wait = None) -> RunView:
     """Answers 200 with the first run for a known key. Without `wait`, waits for `sync` steps."""
+    scopes.require_source(call.identity, request.source)
     started = await starts.start(call.engine, request, call.actor)
     response.status_code = 201 if started.created else 200
     return await _after_start(call, started.id, wait)
 
 
 @viewer.get("/runs")
+@keeps_to_sources
 async def list_runs(call: Call, query: Annotated[RunQuery, Query()]) -> Page[RunSummary]:
     """Newest first, without context or steps. Children are listed only under `root_run_id`."""
     filter = RunFilter(**query.model_dump(exclude={"cursor", "limit"}))
+    filter = await scopes.narrowed(call.engine, call.identity, filter)
     return await runs.page(call.engine, filter, query.cursor, query.limit)
+
+
+@viewer.get("/run-counts")
+@keeps_to_sources
+async def count_runs(call: Call, filter: Annotated[RunFilter, Query()]) -> Page[RunCount]:
+    """How many runs match, for each source, status and halt reason."""
+    found = await runs.counts(
+        call.engine, await scopes.narrowed(call.engine, call.identity, filter)
+    )
+    return Page[RunCount](items=found, next_cursor=None)
 
 
 @viewer.get("/runs/{id}", responses=documented(404))

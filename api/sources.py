@@ -3,6 +3,7 @@ from fastapi import Response
 from api.gate import Call, router
 from api.parameters import NEWEST, Limit, NameCursor, NumberCursor, Version
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain.requests import ControlsChange, SourceDocument
 from domain.views import (
     Controls,
@@ -13,7 +14,7 @@ from domain.views import (
     SourceVersionView,
     SourceView,
 )
-from service import controls, sources
+from service import controls, scopes, sources
 
 admin, operator = router("Sources", "admin"), router("Sources", "operator")
 viewer = router("Sources", "viewer")
@@ -21,19 +22,23 @@ routers = (admin, operator, viewer)
 
 
 @admin.post("/sources", status_code=201, responses={200: {"model": Saved}})
+@keeps_to_sources
 async def save_source(call: Call, document: SourceDocument, response: Response) -> Saved:
     """Saves a new version, or answers 200 if nothing changed. It is not live until promoted."""
+    scopes.require_source(call.identity, document.name, document.extends)
     saved, created = await sources.save(call.engine, document, call.actor)
     response.status_code = 201 if created else 200
     return saved
 
 
 @viewer.get("/sources")
+@keeps_to_sources
 async def list_sources(
     call: Call, cursor: NameCursor = "", limit: Limit = 100
 ) -> Page[SourceSummary]:
     """The latest version of each, by name."""
-    return await sources.page(call.engine, cursor, limit)
+    among = await scopes.visible(call.engine, call.identity)
+    return await sources.page(call.engine, among, cursor, limit)
 
 
 @viewer.get("/sources/{name}", responses=documented(404))

@@ -5,6 +5,7 @@ from fastapi import Body, Response
 from api.gate import Call, router
 from api.parameters import NEWEST, Limit, NameCursor, NumberCursor, Version
 from api.problems import documented
+from api.scopes import keeps_to_sources
 from domain.schemas import TEMPLATE_SCHEMA
 from domain.views import Listed, Page, Saved, TemplateView
 from headrace_sdk.messages import Json
@@ -23,18 +24,21 @@ async def save_template(call: Call, document: Annotated[Any, Body()], response: 
 
 
 @viewer.get("/templates")
+@keeps_to_sources
 async def list_templates(call: Call, cursor: NameCursor = "", limit: Limit = 100) -> Page[Listed]:
     """The latest version of each, by name."""
     return await templates.page(call.engine, cursor, limit)
 
 
 @viewer.get("/templates/{name}", responses=documented(404))
+@keeps_to_sources
 async def read_template(call: Call, name: str) -> TemplateView:
     """The latest version."""
     return await templates.read(call.engine, name)
 
 
 @viewer.get("/templates/{name}/versions", responses=documented(404))
+@keeps_to_sources
 async def list_template_versions(
     call: Call, name: str, cursor: NumberCursor = NEWEST, limit: Limit = 100
 ) -> Page[Listed]:
@@ -43,12 +47,14 @@ async def list_template_versions(
 
 
 @viewer.get("/templates/{name}/versions/{version}", responses=documented(404))
+@keeps_to_sources
 async def read_template_version(call: Call, name: str, version: Version) -> TemplateView:
     """One version, as it was saved."""
     return await templates.read(call.engine, name, version)
 
 
 @viewer.get("/schemas/template")
+@keeps_to_sources
 async def read_template_schema() -> Json:
     """The JSON Schema of a template, for editors."""
     return TEMPLATE_SCHEMA

@@ -14,12 +14,17 @@ tokens = typer.Typer(help="Create and revoke API tokens.", no_args_is_help=True)
 @tokens.command()
 def create(
     name: Annotated[str, typer.Argument(help="Who holds it, as the audit log will say.")],
-    role: Annotated[Literal["viewer", "operator", "admin"], typer.Option()],
+    role: Annotated[Literal["metrics", "viewer", "operator", "admin"], typer.Option()],
+    source: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Keep it to the sources that match. Repeat for more."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a new token. It is shown this once."""
     with Client.from_environment() as client:
-        issued = client.post("tokens", body={"name": name, "role": role})
+        kept = {"sources": source} if source else {}
+        issued = client.post("tokens", body={"name": name, "role": role, **kept})
     if as_json:
         output.print_json(issued)
     else:
@@ -35,6 +40,7 @@ def list_tokens(as_json: AsJson = False) -> None:
     columns = {
         "NAME": "name",
         "ROLE": "role",
+        "SOURCES": lambda token: token["sources"] or "all",
         "CREATED": lambda token: output.moment(token["created_at"]),
         "BY": "created_by",
         "REVOKED": lambda token: output.moment(token["revoked_at"]),
@@ -54,7 +60,9 @@ def revoke(name: str, as_json: AsJson = False) -> None:
 
 
 def audit(
-    subject: Annotated[str | None, typer.Argument(help="A name, or a run's id.")] = None,
+    subject: Annotated[
+        str | None, typer.Argument(help="A name, a run's id or a blob's key.")
+    ] = None,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:

@@ -111,4 +111,5 @@ def _show(bulk: Json, as_json: bool) -> None:
 
 
 def _filter(bulk: Json) -> str:
-    return " ".join(f"{name}={value}" for name, value in bulk["request"]["filter"].items() if value)
+    given = bulk["request"]["filter"].items()
+    return " ".join(f"{name}={output.cell(value)}" for name, value in given if value)

@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from cli.output import Failure
 from domain import limits
+from headrace_sdk.tls import with_uniform_checks
 
 ENV_FILE = Path(".headrace/env")
 PAGE = 1000
@@ -48,6 +49,7 @@ class Client:
         self._http = httpx2.Client(
             base_url=f"{self.url}/v1/",
             headers={"Authorization": f"Bearer {token}"},
+            verify=with_uniform_checks(httpx2.create_ssl_context()),
             # A proxy would take these for its own machine.
             trust_env=address.host not in ("127.0.0.1", "::1", "localhost"),
         )
@@ -112,7 +114,10 @@ class Client:
 
         path = "/".join(map(_segment, ("blobs", *key.split("/"))))
         try:
-            return self._http.get(path, timeout=TIMEOUT_SECONDS).raise_for_status().content
+            response = self._http.get(path, timeout=TIMEOUT_SECONDS)
+            if response.headers.get("content-type") == "application/problem+json":
+                raise Failure(f"could not download {key}: {response.json()['detail']}")
+            return response.raise_for_status().content
         except httpx2.HTTPError as error:
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise Failure(f"could not download {key} from {self.url}: {cause}") from None

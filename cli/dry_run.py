@@ -158,6 +158,8 @@ def _expected(pairs: list[str]) -> Json:
             raise Failure(f"--expect takes FIELD=VALUE, not {pair!r}", exit_code=2)
         if field in ("document_names", "document_sha256"):
             expected.setdefault(field, []).extend([value] if value else [])
+        elif field in expected:
+            raise Failure(f"--expect gives {field} twice, and it takes one value", exit_code=2)
         elif field.endswith("_count") and re.fullmatch(r"[0-9]{1,9}", value):
             expected[field] = int(value)
         else:

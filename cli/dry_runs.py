@@ -13,7 +13,9 @@ app = typer.Typer(help="Past dry runs, the kill switch and the caps.", no_args_i
 
 @app.command("list")
 def list_(
-    source: Annotated[str | None, typer.Option()] = None, limit: Limit = 50, as_json: AsJson = False
+    source: Annotated[list[str] | None, typer.Option(help="Repeat for more.")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
 ) -> None:
     """Those not yet swept away, newest first."""
     with Client.from_environment() as client:

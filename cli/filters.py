@@ -12,6 +12,7 @@ from domain import durations
 NAMES = (
     "source",
     "status",
+    "halt_reason",
     "since",
     "until",
     "failed_step",
@@ -25,10 +26,11 @@ def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel="Filters")
 
 
-Source = Annotated[str | None, _option("NAME", "Of this source.")]
+Source = Annotated[list[str] | None, _option("NAME", "Of this source. Repeat for more.")]
 Status = Annotated[
     str | None, _option("WORD", "queued, running, completed, halted, failed or cancelled.")
 ]
+HaltReason = Annotated[str | None, _option("REASON", "Halted for this reason.")]
 Since = Annotated[
     str | None, _option("TIME", "Created at or after: 2026-11-03T09:00 (UTC), or an age like 2h.")
 ]
@@ -41,7 +43,7 @@ RootRunId = Annotated[str | None, _option("ID", "This run, its replays and their
 
 def chosen(context: typer.Context) -> dict[str, Any]:
     """The filter as the API takes it. An empty value is kept: dropped, it would match more."""
-    given = {name: value for name in NAMES if (value := context.params[name]) is not None}
+    given = {name: value for name in NAMES if (value := context.params[name]) not in (None, (), [])}
     return given | {name: _time(name, given[name]) for name in ("since", "until") if name in given}
 
 

@@ -31,9 +31,14 @@ from cli import (
     worker,
 )
 from cli.output import Failure
+from cli.repeats import refuse_repeats
 
 
 class Commands(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        refuse_repeats(self, ctx, args)
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from cli import output
+from cli import output, run_view
 from cli.output import Failure, printable, say
 
 Json = dict[str, Any]
@@ -30,6 +30,8 @@ def show(title: str, receipt: Json) -> None:
         if field["match"] is False and isinstance(field["actual"], list)
     ]
     lines += _course(receipt)
+    lines += [f"duplicate: {run_view.duplicate(receipt)}"] if receipt["duplicate"] else []
+    lines += [f"passed over: {part}" for part in run_view.passed_over(receipt)]
     lines += [f"suppressed: {action}" for action in receipt["suppressed"]]
     if receipt["verdict"] == "MATCH" and not receipt["proof"]:
         lines.append(f"not proof by itself: {receipt['not_proof_because']}")

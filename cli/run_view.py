@@ -93,6 +93,22 @@ def ending(run: Json) -> str:
     return run["halt_reason"] or ""
 
 
+def duplicate(run: Json) -> str | None:
+    """Of a run or a receipt."""
+    if not (found := run["duplicate"]):
+        return None
+    how = f"run {found['duplicate_of']} stored" if found["duplicate_of"] else "was imported"
+    return f"the key {found['key']}, which {how}"
+
+
+def passed_over(run: Json) -> list[str]:
+    """Of a run or a receipt."""
+    return [
+        part["name"] + (f" ({part['type']})" if part["type"] else "") + f": {part['why']}"
+        for part in run["passed_over"]
+    ]
+
+
 class _Progress:
     def __init__(self, run: Json) -> None:
         self._width = max(len(step["id"]) for step in run["steps"])
@@ -126,11 +142,13 @@ def _summary(run: Json, waiting_for: str | None) -> Iterator[tuple[str, object]]
     named = {
         "status": [run["status"]],
         "error" if run["error"] else "reason": [ending(run)],
+        "duplicate": [duplicate(run)],
         "waiting for": [waiting_for],
         "record": [outcome.get("record_key")],
         "documents": outcome.get("document_names") or [outcome.get("document_count")],
         "sha256": outcome.get("document_sha256", []),
         "packages": [outcome.get("package_count")],
+        "passed over": passed_over(run),
         "temporal": [run["temporal_url"]],
     }
     for name, values in named.items():

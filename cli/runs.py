@@ -22,6 +22,7 @@ def list_runs(
     context: typer.Context,
     source: filters.Source = None,
     status: filters.Status = None,
+    halt_reason: filters.HaltReason = None,
     since: filters.Since = None,
     until: filters.Until = None,
     failed_step: filters.FailedStep = None,
@@ -45,6 +46,27 @@ def list_runs(
 
 
 @app.command()
+def count(
+    context: typer.Context,
+    source: filters.Source = None,
+    status: filters.Status = None,
+    halt_reason: filters.HaltReason = None,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    failed_step: filters.FailedStep = None,
+    error_type: filters.ErrorType = None,
+    external_id: filters.ExternalId = None,
+    root_run_id: filters.RootRunId = None,
+    as_json: AsJson = False,
+) -> None:
+    """How many runs match, for each source, status and halt reason."""
+    with Client.from_environment() as client:
+        counts = client.get("run-counts", **filters.chosen(context))["items"]
+    columns = {"SOURCE": "source", "STATUS": "status", "REASON": "halt_reason", "RUNS": "count"}
+    output.listing(counts, columns, as_json, "No runs match.")
+
+
+@app.command()
 def show(id: str, as_json: AsJson = False) -> None:
     """A run's steps and outcome, or what it waits for. --json adds its context and attempts."""
     with Client.from_environment() as client:
@@ -64,6 +86,7 @@ def cancel(
     id: OneOrMany = None,
     source: filters.Source = None,
     status: filters.Status = None,
+    halt_reason: filters.HaltReason = None,
     since: filters.Since = None,
     until: filters.Until = None,
     failed_step: filters.FailedStep = None,
@@ -96,8 +119,15 @@ def replay(
     version: Annotated[
         Literal["pinned", "live"], typer.Option(help="Which version of the source.")
     ] = "pinned",
+    ignore_duplicates: Annotated[
+        bool, typer.Option("--ignore-duplicates", help="Go on past a duplicate, from the start.")
+    ] = False,
+    refetch: Annotated[
+        bool, typer.Option("--refetch", help="Ask the portal again for each link, from the start.")
+    ] = False,
     source: filters.Source = None,
     status: filters.Status = None,
+    halt_reason: filters.HaltReason = None,
     since: filters.Since = None,
     until: filters.Until = None,
     failed_step: filters.FailedStep = None,
@@ -113,7 +143,8 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Start a new run of an ended one and follow it, or replay all that match."""
-    how = {"from": from_, "version": version, "reason": reason}
+    how: dict[str, Any] = {"from": from_, "version": version, "reason": reason}
+    how |= {name: True for name in ("ignore_duplicates", "refetch") if context.params[name]}
     if bulks.is_asked_for(id, filter := filters.chosen(context), preview):
         request = {"action": "replay", "filter": filter, "per_second": rate, **how}
         bulks.carry_out(request, preview=preview, yes=yes, wait=not no_wait, as_json=as_json)
@@ -171,4 +202,7 @@ def _act(path: list[str | None], body: dict[str, Any], as_json: bool) -> dict[st
 
 def _in_brief(run: dict[str, Any]) -> str:
     text = run_view.ending(run) or (run["outcome"] or {}).get("record_key") or ""
-    return text if len(text) <= 80 else f"{text[:79]}…"
+    left_out = (
+        f" ({run['restricted_count']} restricted, left out)" if run["restricted_count"] else ""
+    )
+    return (text if len(text) <= 80 else f"{text[:79]}…") + left_out

@@ -62,6 +62,13 @@ groups:
         annotations:
           summary: "Over a tenth of the runs of {{ $labels.source }} fail."
 
+      - alert: HeadraceSourceFindsNoDocuments
+        expr: max by (source) (headrace_source_without_documents) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "The last runs of {{ $labels.source }} found no document. Its links may have changed."
+
       - alert: HeadraceStepsRetry
         expr: >-
           sum by (processor) (rate(headrace_step_retries_total[15m]))

@@ -1,6 +1,7 @@
 """What is going on across all sources."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -38,11 +39,26 @@ class Trouble:
 
 
 @dataclass(frozen=True)
+class Halts:
+    """Runs of one source that halted for one reason."""
+
+    source: str
+    halt_reason: str
+    runs: int
+    first_created_at: datetime
+    last_created_at: datetime
+    groups: int
+
+
+@dataclass(frozen=True)
 class Overview:
     sources: list[SourceLine]
     runs: Counter[str]
     failures: list[Trouble]
     retries: list[Trouble]
-    unmatched: int
-    parked: int
-    failing_triggers: list[str]
+    halts: list[Halts]
+    without_documents: dict[str, int]
+    """Sources whose latest runs found no document, with the count of those runs."""
+    unmatched: int = 0
+    parked: int = 0
+    failing_triggers: Sequence[str] = ()

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, computed_field
 
 from domain.outcome import Outcome
 from domain.receipts import Comparison, Expected, compare
-from domain.requests import Key, Name, Request, Time
+from domain.requests import Key, Request, Sources, Time
 from headrace_sdk.messages import Json
 
 BEYOND_A_SINGLE_USE_LINK = [name for name in Outcome.model_fields if name != "record_key"]
@@ -19,7 +19,7 @@ class LegacyOutcome(Request):
 
 
 class ParityFilter(Request):
-    source: Name | None = None
+    source: Sources | None = None
     version: int | None = Field(default=None, ge=1, le=1_000_000_000)
     since: Time | None = Field(default=None, description="Received at or after. UTC if no zone.")
     cases: int = Field(default=20, ge=0, le=1000, description="Differing cases for each source.")

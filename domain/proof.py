@@ -108,6 +108,11 @@ def judge(
     if proof is None:
         compared = ", ".join(MUST_COMPARE)
         missing.append(f"no completed dry run has given a MATCH that compared {compared}")
+        if any(e.matched and e.fetch == "recorded" for e in evidence):
+            missing.append(
+                "a recording proves only the login, headers and actions that it was made with:"
+                " after a change to those, dry-run with --fetch live"
+            )
     if failed:
         return Standing(state="mismatched", missing=failed + missing, proof=None)
     if not missing:

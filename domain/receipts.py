@@ -6,6 +6,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer
 
+from domain.left_out import Duplicate, PassedOver
 from domain.outcome import Ended, Outcome, RunStatus
 from domain.requests import Request
 from domain.views import RunError, StepView
@@ -53,6 +54,8 @@ class Receipt(BaseModel):
     steps: list[StepView]
     children: list[ChildRun]
     suppressed: list[str]
+    passed_over: list[PassedOver] = Field(description="What its steps did not keep, and why.")
+    duplicate: Duplicate | None = Field(description="Set if it halted as a duplicate.")
     error: RunError | None
     evidence: bool = Field(description="Whether it counts at all, for its config or against it.")
     proof: bool = Field(description="Whether it can prove its config. Fixtures must match too.")

@@ -7,8 +7,10 @@ from uuid import UUID
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     StrictBool,
     ValidationError,
     model_validator,
@@ -35,7 +37,19 @@ Version = Annotated[int, Field(ge=1, le=1_000_000_000, strict=True)]
 Key = Annotated[str, Field(min_length=1, max_length=500)]
 Reason = Annotated[str, Field(max_length=2000)]
 Time = Annotated[datetime, AfterValidator(_in_utc)]
-Role = Literal["viewer", "operator", "admin"]
+Role = Literal["metrics", "viewer", "operator", "admin"]
+RunsAtOnce = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+StartsPerMinute = Annotated[float, Field(ge=0.001, le=1e6, strict=True)]
+Glob = Annotated[str, Field(pattern=r"^[a-z0-9_*?-]{1,100}$")]
+Sources = Annotated[
+    list[Name],
+    BeforeValidator(
+        lambda given: [given] if isinstance(given, str) else given,
+        json_schema_input_type=Name | list[Name],
+    ),
+    PlainSerializer(lambda names: names[0] if len(names) == 1 else names, Name | list[Name]),
+]
+"""One name, or a list of them."""
 
 
 class Request(BaseModel):
@@ -71,8 +85,8 @@ class ControlsChange(Request):
     """Only the keys that are present change. `null` lifts a limit."""
 
     paused: StrictBool | None = None
-    max_concurrent_runs: Annotated[int, Field(ge=1, le=1_000_000, strict=True)] | None = None
-    max_starts_per_minute: Annotated[float, Field(ge=0.001, le=1e6, strict=True)] | None = None
+    max_concurrent_runs: RunsAtOnce | None = None
+    max_starts_per_minute: StartsPerMinute | None = None
     rollout: Rollout | None = None
     reason: Reason | None = None
 
@@ -106,8 +120,9 @@ class Replay(Why):
 
 
 class RunFilter(Request):
-    source: Name | None = None
+    source: Sources | None = Field(default=None, description="Any of these.")
     status: RunStatus | None = None
+    halt_reason: Key | None = None
     since: Time | None = Field(default=None, description="Created at or after. UTC if no zone.")
     until: Time | None = Field(default=None, description="Created before. UTC if no zone.")
     failed_step: Key | None = None
@@ -128,3 +143,6 @@ class BulkRequest(Replay):
 class NewToken(Request):
     name: Name
     role: Role
+    sources: Annotated[list[Glob], Field(min_length=1, max_length=1000)] | None = Field(
+        default=None, description="Keeps it to the sources that match. `*` and `?` are wildcards."
+    )

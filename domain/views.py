@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from fnmatch import fnmatchcase
 from typing import Generic, Literal, Self, TypeVar
 from uuid import UUID
 
 from pydantic import BaseModel, Field
 
 from domain.ledger import StepStatus
+from domain.left_out import Duplicate, PassedOver
 from domain.outcome import Outcome, RunStatus
 from domain.requests import BulkRequest, Role
 from domain.rollout import Rollout
@@ -57,6 +59,11 @@ class SourceVersionView(SourceVersionSummary):
 class Controls(BaseModel):
     paused: bool
     pause_reason: str | None
+    refused_account: int | None = Field(
+        default=None,
+        description="The portal account whose rejected login paused it. Its sources go on "
+        "together, when one of them is resumed or the secret changes.",
+    )
     max_concurrent_runs: int | None
     max_starts_per_minute: float | None
     rollout: Rollout
@@ -122,6 +129,7 @@ class RunSummary(BaseModel):
     halt_reason: str | None
     error: RunError | None
     outcome: Outcome | None = Field(description="Null until the run ends.")
+    restricted_count: int = Field(description="Documents that were passed over as restricted.")
     lineage: Lineage
     temporal_url: str | None
     workflow_id: str
@@ -138,6 +146,15 @@ class RunView(RunSummary):
     context: Json
     context_version: int
     steps: list[StepView]
+    passed_over: list[PassedOver] = Field(description="What its steps did not keep, and why.")
+    duplicate: Duplicate | None = Field(description="Set if it halted as a duplicate.")
+
+
+class RunCount(BaseModel):
+    source: str
+    status: RunStatus
+    halt_reason: str | None
+    count: int
 
 
 class Bulk(BaseModel):
@@ -177,6 +194,13 @@ class AuditEntry(BaseModel):
 class Actor(BaseModel):
     name: str
     role: Role
+    sources: list[str] | None = Field(default=None, description="Globs. Null stands for all.")
+
+    def covers(self, source: str | None) -> bool:
+        """None stands for what belongs to no source."""
+        if not self.sources:
+            return True
+        return source is not None and any(fnmatchcase(source, glob) for glob in self.sources)
 
 
 class Token(Actor):

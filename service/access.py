@@ -8,18 +8,27 @@ from typing import get_args
 from domain.errors import Conflict, Forbidden, NotFound, Unauthenticated
 from domain.requests import NewToken, Role
 from domain.views import Actor, AuditEntry, IssuedToken, Page, Token
+from service import scopes
 from service.engine import Engine
 from store import audit, tokens
 
 BOOTSTRAP = Actor(name="bootstrap", role="admin")
 
 _ROLES = get_args(Role)
+_LIMITED = "hrl_"
 _RESERVED = (BOOTSTRAP.name, "engine", "temporal")
 
 
+def new_secret(holder: Actor | NewToken) -> str:
+    limited = holder.sources or holder.role == "metrics"
+    return (_LIMITED if limited else "hr_") + secrets.token_urlsafe(32)
+
+
 def fingerprint(token: str) -> str:
-    # Tokens are 256 random bits, so a slow hash would add nothing.
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+    # Tokens are 256 random bits, so a slow hash would add nothing. A limited one gets another
+    # hash, so that in a rolling upgrade a process that would ignore its limits does not know it.
+    kind = "sha3_256" if token.startswith(_LIMITED) else "sha256"
+    return hashlib.new(kind, token.encode(errors="replace")).hexdigest()
 
 
 async def identify(engine: Engine, token: str) -> Actor:
@@ -43,12 +52,13 @@ def require(actor: Actor, role: Role) -> None:
 async def issue(engine: Engine, request: NewToken, actor: str) -> IssuedToken:
     if request.name in _RESERVED:
         raise Conflict(f"the audit log keeps the name {request.name!r} for Headrace itself")
-    secret = f"hr_{secrets.token_urlsafe(32)}"
+    secret = new_secret(request)
     async with engine.db.transaction() as tx:
-        token = await tokens.insert(tx, request.name, request.role, fingerprint(secret), actor)
+        token = await tokens.insert(tx, request, fingerprint(secret), actor)
         if token is None:
             raise Conflict(f"there is, or was, a token named {request.name!r}")
-        await audit.record(tx, actor, "token.create", request.name, role=request.role)
+        detail = request.model_dump(exclude={"name"}, exclude_none=True)
+        await audit.record(tx, actor, "token.create", request.name, **detail)
     return IssuedToken(**dict(token), token=secret)
 
 
@@ -67,7 +77,8 @@ async def token_page(engine: Engine, after: str, limit: int) -> Page[Token]:
 
 
 async def audit_page(
-    engine: Engine, subject: str | None, before: int, limit: int
+    engine: Engine, reader: Actor, subject: str | None, before: int, limit: int
 ) -> Page[AuditEntry]:
-    found = await audit.page(engine.db, subject, before, limit + 1)
+    names = await scopes.visible(engine, reader)
+    found = await audit.page(engine.db, subject, before, limit + 1, reader.name, names)
     return Page[AuditEntry].of(found, limit, lambda entry: entry.id)

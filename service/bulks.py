@@ -36,8 +36,12 @@ async def read(engine: Engine, id: UUID) -> Bulk:
     return _counted(id, request, await bulks.counts(engine.db, id))
 
 
-async def page(engine: Engine, before: UUID | None, limit: int) -> Page[Bulk]:
-    found = [await read(engine, id) for id in await bulks.latest(engine.db, before, limit + 1)]
+async def page(
+    engine: Engine, among: list[str] | None, before: UUID | None, limit: int
+) -> Page[Bulk]:
+    """With `among`, those that take in no other source."""
+    ids = await bulks.latest(engine.db, among, before, limit + 1)
+    found = [await read(engine, id) for id in ids]
     return Page[Bulk].of(found, limit, lambda bulk: bulk.id)
 
 

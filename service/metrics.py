@@ -1,15 +1,17 @@
 """A scrape: this process's counters, and gauges of the whole deployment, read afresh."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 
 from prometheus_client import REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from domain.views import Actor
 from service import backlogs, health
 from service.engine import OUTAGES, Engine
-from store import figures
+from store import figures, halts
 
 _TOTALS = {
     "waiting_run": ("oldest_waiting_run_seconds", "Age of the oldest run that is still queued."),
@@ -22,17 +24,24 @@ _TOTALS = {
 @dataclass(frozen=True)
 class _Scrape:
     gauges: list[Metric]
+    reader: Actor
 
-    def collect(self) -> Iterable[Metric]:
-        return [*REGISTRY.collect(), *self.gauges]
+    def collect(self) -> Iterator[Metric]:
+        for metric in (*REGISTRY.collect(), *self.gauges):
+            shown = copy(metric)
+            shown.samples = [
+                s for s in metric.samples if self.reader.covers(s.labels.get("source"))
+            ]
+            if shown.samples or not self.reader.sources:
+                yield shown
 
 
-async def scrape(engine: Engine) -> bytes:
+async def scrape(engine: Engine, reader: Actor) -> bytes:
     """Gauges that a server cannot give in time are left out, rather than shown as zero."""
-    parts = map(_in_time, (_totals(engine), _triggers(engine), _queues(engine)))
+    parts = map(_in_time, (_totals(engine), _halts(engine), _triggers(engine), _queues(engine)))
     servers, *found = await asyncio.gather(_servers(engine), *parts)
     gauges = [*servers, *(gauge for part in found for gauge in part)]
-    return await asyncio.to_thread(generate_latest, _Scrape(gauges))
+    return await asyncio.to_thread(generate_latest, _Scrape(gauges, reader))
 
 
 async def _in_time(part: Awaitable[list[Metric]]) -> list[Metric]:
@@ -59,6 +68,12 @@ async def _totals(engine: Engine) -> list[Metric]:
         _gauge("outbox_age_seconds", "Age of the oldest unsent message.", "outbox", outboxes),
         _gauge("source_paused", "1 for each source that is paused.", "source", paused),
     ]
+
+
+async def _halts(engine: Engine) -> list[Metric]:
+    text = "Recent no_documents halts that no replay or completed run has followed."
+    found = await halts.without_documents(engine.db)
+    return [_gauge("source_without_documents", text, "source", found)]
 
 
 async def _triggers(engine: Engine) -> list[Metric]:

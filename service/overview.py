@@ -3,22 +3,24 @@
 import asyncio
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from domain.overview import Overview, SourceLine
 from domain.rollout import Rollout
 from headrace_sdk.amqp import Outage
 from service import backlogs, readiness, triggers
 from service.engine import Engine
-from store import overview
+from store import halts, overview
 
 MOST_GROUPS = 20
 MOST_TRIGGERS = 10_000
 BROKER_SECONDS = 3
 
 
-async def read(engine: Engine, window: timedelta) -> Overview:
+async def read(engine: Engine, window: timedelta, among: list[str] | None) -> Overview:
+    """With `among`, nothing of other sources, nor of the intake that all sources share."""
     db, since = engine.db, datetime.now(UTC) - window
-    standings = (await readiness.read(engine)).sources
+    standings = (await readiness.read(engine, among)).sources
     controls = {row["name"]: row for row in await overview.controls(db)}
     counts = defaultdict[str, Counter[str]](Counter)
     for source, status, count in await overview.run_counts(db, since):
@@ -36,15 +38,22 @@ async def read(engine: Engine, window: timedelta) -> Overview:
         )
         for source in standings
     ]
-    listed = (await triggers.page(engine, "", MOST_TRIGGERS)).items
+    halting = await halts.without_documents(db)
     return Overview(
         sources=sources,
-        runs=sum(counts.values(), Counter()),
-        failures=await overview.failures(db, since, MOST_GROUPS),
-        retries=await overview.retries(db, MOST_GROUPS),
-        failing_triggers=[trigger.name for trigger in listed if trigger.state == "failing"],
-        **await overview.left_at_intake(db),
+        runs=sum((source.runs for source in sources), Counter()),
+        failures=await overview.failures(db, among, since, MOST_GROUPS),
+        retries=await overview.retries(db, among, MOST_GROUPS),
+        halts=await overview.halts(db, among, since, MOST_GROUPS),
+        without_documents={s.name: halting[s.name] for s in sources if s.name in halting},
+        **await _intake(engine) if among is None else {},
     )
+
+
+async def _intake(engine: Engine) -> dict[str, Any]:
+    listed = (await triggers.page(engine, "", MOST_TRIGGERS)).items
+    failing = [trigger.name for trigger in listed if trigger.state == "failing"]
+    return {"failing_triggers": failing, **await overview.left_at_intake(engine.db)}
 
 
 async def backlogs_without_worker(engine: Engine) -> list[backlogs.Backlog] | None:

@@ -16,11 +16,12 @@ from store import audit, proof
 from store.database import Row, Sql
 
 
-async def read(engine: Engine) -> Readiness:
+async def read(engine: Engine, among: list[str] | None = None) -> Readiness:
     """Of each source's latest version."""
     await receipts.conclude_finished(engine)
     sources = [
-        SourceStanding(**row, **dict(_judged(row))) for row in await proof.all_grounds(engine.db)
+        SourceStanding(**row, **dict(_judged(row)))
+        for row in await proof.all_grounds(engine.db, among)
     ]
     return Readiness(ready=is_ready(sources), sources=sources)
 

@@ -7,7 +7,7 @@ from domain.proof import Evidence, why_no_evidence, why_no_proof
 from domain.receipts import ChildRun, Comparison, DryRunSummary, Receipt, compare, verdict_of
 from domain.runs import CANDIDATE
 from domain.views import Page, RunView
-from service import runs
+from service import logins_tried, runs
 from service.engine import Engine
 from store import dry_runs, proof
 from store.database import Row
@@ -29,7 +29,7 @@ async def read(engine: Engine, id: UUID, wait: float = 0) -> Receipt:
     fields, options = _fields(row), row["options"]
     flaw = "it has not ended"
     if row["finished_at"]:
-        flaw = _why_no_evidence(row) or why_no_proof(row["expected"], row["outcome"]) or ""
+        flaw = _why_no_evidence(row) or await _why_no_proof(engine, row) or ""
     return Receipt(
         **top.model_dump(include={"id", "source", "template", "template_version", "created_at"}),
         **{key: options[key] for key in ("fetch", "ignore_duplicates", "spend_links")},
@@ -38,6 +38,8 @@ async def read(engine: Engine, id: UUID, wait: float = 0) -> Receipt:
         steps=top.steps,
         children=children,
         suppressed=suppressed,
+        passed_over=top.passed_over,
+        duplicate=top.duplicate,
         error=top.error,
         evidence=bool(row["finished_at"]) and not _why_no_evidence(row),
         proof=not flaw,
@@ -50,8 +52,10 @@ async def read(engine: Engine, id: UUID, wait: float = 0) -> Receipt:
     )
 
 
-async def page(engine: Engine, source: str | None, before: int, limit: int) -> Page[DryRunSummary]:
-    rows = await dry_runs.page(engine.db, source, before, limit + 1)
+async def page(
+    engine: Engine, sources: list[str] | None, before: int, limit: int
+) -> Page[DryRunSummary]:
+    rows = await dry_runs.page(engine.db, sources, before, limit + 1)
     positions = {row["id"]: row["position"] for row in rows}
     found = [
         DryRunSummary(**dict(r) | {"ended_at": r["finished_at"]}, verdict=verdict_of(_fields(r)))
@@ -85,14 +89,22 @@ def _why_no_evidence(row: Row) -> str | None:
     )
 
 
+async def _why_no_proof(engine: Engine, row: Row) -> str | None:
+    if flaw := why_no_proof(row["expected"], row["outcome"]):
+        return flaw
+    return None if await logins_tried.is_tried(engine, row) else logins_tried.UNTRIED
+
+
 async def _conclude(engine: Engine, row: Row) -> None:
+    counts = not _why_no_evidence(row)
+    proves = counts and not await _why_no_proof(engine, row)
     async with engine.db.transaction() as tx:
-        if await dry_runs.conclude(tx, row["id"], row["finished_at"]) and not _why_no_evidence(row):
+        if await dry_runs.conclude(tx, row["id"], row["finished_at"]) and counts:
             evidence = Evidence(
                 case_digest=row["case_digest"],
                 fixture=row["fixture"],
                 matched=verdict_of(_fields(row)) == "MATCH",
-                proves=why_no_proof(row["expected"], row["outcome"]) is None,
+                proves=proves,
                 fetch=row["options"]["fetch"],
                 dry_run_id=row["id"],
                 actor=row["started_by"],

@@ -4,13 +4,14 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
+from domain import left_out
 from domain.errors import Fault, Invalid, NotFound
 from domain.ledger import FILLED
 from domain.outcome import ENDED
 from domain.planner import Planner
 from domain.requests import RunFilter
 from domain.runs import Run
-from domain.views import Page, RunSummary, RunView, StepView
+from domain.views import Page, RunCount, RunSummary, RunView, StepView
 from headrace_sdk.messages import Dispatch, Json
 from service.engine import Engine
 from store import history, runs, steps
@@ -28,7 +29,13 @@ async def read(engine: Engine, run_id: UUID) -> RunView:
     if row is None:
         raise NotFound(f"there is no run {run_id}")
     url = engine.temporal.url_of(run.workflow_id)
-    return RunView(**dict(row) | {"steps": _steps(run, row)}, input=run.input, temporal_url=url)
+    return RunView(
+        **dict(row) | {"steps": _steps(run, row)},
+        input=run.input,
+        temporal_url=url,
+        passed_over=left_out.passed_over(row["context"]),
+        duplicate=left_out.duplicate(row["context"]) if row["halt_reason"] == "duplicate" else None,
+    )
 
 
 async def page(
@@ -41,6 +48,10 @@ async def page(
     return Page[RunSummary].of(
         found, limit, lambda run: f"{(run.created_at - _EPOCH) // _MICROSECOND}_{run.id}"
     )
+
+
+async def counts(engine: Engine, filter: RunFilter) -> list[RunCount]:
+    return [RunCount(**row) for row in await history.counts(engine.db, filter)]
 
 
 async def wait_for_end(engine: Engine, run_id: UUID, seconds: float) -> None:

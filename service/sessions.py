@@ -1,6 +1,5 @@
 """Console sessions. Each is a random secret that stands for a token while that token is good."""
 
-import secrets
 from datetime import timedelta
 
 from domain.errors import Unauthenticated
@@ -14,7 +13,9 @@ LIFE = timedelta(hours=12)
 
 
 async def begin(engine: Engine, token: str) -> str:
-    actor, secret = await access.identify(engine, token), secrets.token_urlsafe(32)
+    actor = await access.identify(engine, token)
+    access.require(actor, "viewer")
+    secret = access.new_secret(actor)
     async with engine.db.transaction() as tx:
         if actor == BOOTSTRAP:
             await sessions.insert(tx, _bootstrap_key(engine, secret), None, LIFE)

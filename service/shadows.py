@@ -63,11 +63,12 @@ async def report(engine: Engine, source: str, reported: LegacyOutcome) -> None:
     await shadows.report(engine.db, source, reported.external_id, reported.outcome.model_dump())
 
 
-async def parity(engine: Engine, filter: ParityFilter) -> list[Parity]:
+async def parity(engine: Engine, filter: ParityFilter, named: list[str]) -> list[Parity]:
+    """Sources that are `named` get a line even if they have never been in shadow."""
     found: dict[str, Parity] = {}
-    if filter.source:
-        await sources.read(engine, filter.source)
-        found[filter.source] = Parity(source=filter.source)
+    for name in named:
+        await sources.read(engine, name)
+        found[name] = Parity(source=name)
     before = 2**63 - 1
     while rows := await shadows.pairs(engine.db, filter, before, PAGE):
         before = rows[-1]["id"]

@@ -67,8 +67,10 @@ async def read_version(engine: Engine, name: str, version: int) -> SourceVersion
     raise NotFound(f"there is no version {version} of a source {name!r}")
 
 
-async def page(engine: Engine, after: str, limit: int) -> Page[SourceSummary]:
-    found = await sources.page(engine.db, after, limit + 1)
+async def page(
+    engine: Engine, among: list[str] | None, after: str, limit: int
+) -> Page[SourceSummary]:
+    found = await sources.page(engine.db, among, after, limit + 1)
     return Page[SourceSummary].of(found, limit, lambda item: item.name)
 
 

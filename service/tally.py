@@ -1,5 +1,6 @@
 """What a transaction did to runs, for the counters and the log once it has committed."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -13,6 +14,7 @@ from domain.runs import Run
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 RUNS = Counter("headrace_runs", "Runs that ended, less child runs.", ["source", "status"])
+HALTS = Counter("headrace_halts", "Runs that halted, less child runs.", ["source", "reason"])
 STEP_TIME = Histogram(
     "headrace_step_seconds",
     "From an attempt's publish to its result, queue wait included.",
@@ -22,6 +24,8 @@ STEP_TIME = Histogram(
 RETRIES = Counter("headrace_step_retries", "Failed attempts that get another.", ["processor"])
 LATE_RESULTS = Counter("headrace_late_results", "Results for attempts that were already closed.")
 CONFLICTS = Counter("headrace_lock_conflicts", "Merges that met another writer of the context.")
+
+_WORD = re.compile(r"[a-z_-]{1,40}")
 
 log = structlog.get_logger()
 
@@ -79,6 +83,9 @@ def _ending(run: Run, ending: Ending) -> None:
     write("run ended", **_about(run), status=ending.status)
     if not run.dry_run and run.parent_run_id is None:
         RUNS.labels(run.source.name, ending.status).inc()
+        if reason := ending.halt_reason:
+            # A user's step may halt with a whole sentence, and each would be a new series.
+            HALTS.labels(run.source.name, reason if _WORD.fullmatch(reason) else "other").inc()
 
 
 def _about(run: Run) -> dict[str, str]:

@@ -56,12 +56,14 @@ async def request_of(db: Sql, id: UUID) -> BulkRequest | None:
     return BulkRequest.model_validate(request) if request else None
 
 
-async def latest(db: Sql, before: UUID | None, limit: int) -> list[UUID]:
+async def latest(db: Sql, among: list[str] | None, before: UUID | None, limit: int) -> list[UUID]:
     rows = await db.fetch(
         """SELECT id FROM bulk
         WHERE created_at < coalesce((SELECT created_at FROM bulk WHERE id = $1), 'infinity')
+            AND ($3::text[] IS NULL
+                OR to_jsonb($3) @> nullif(request::jsonb #> '{filter,source}', '[]'))
         ORDER BY created_at DESC LIMIT $2""",
-        *(before, limit),
+        *(before, limit, among),
     )
     return [row["id"] for row in rows]
 

@@ -54,11 +54,12 @@ async def read(db: Sql, id: UUID) -> Row | None:
     return await db.fetchrow(f"{_WHOLE} WHERE d.id = $1", id)
 
 
-async def page(db: Sql, source: str | None, before: int, limit: int) -> list[Row]:
+async def page(db: Sql, sources: list[str] | None, before: int, limit: int) -> list[Row]:
     return await db.fetch(
-        f"""{_WHOLE} WHERE NOT shadow AND position < $1 AND ($3::text IS NULL OR source = $3)
+        f"""{_WHOLE} WHERE NOT shadow AND position < $1
+            AND ($3::text[] IS NULL OR source = ANY ($3))
         ORDER BY position DESC LIMIT $2""",
-        *(before, limit, source),
+        *(before, limit, sources),
     )
 
 

@@ -4,17 +4,21 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from domain.left_out import RESTRICTED
 from domain.requests import RunFilter
 from store.database import Row, Sql
 
-_SUMMARY = """run.id, workflow_id, source, source_version, template, template_version, run.status,
+_LEFT_OUT = f'strict $.**.passed_over[*] ? (@.why starts with "{RESTRICTED}")'
+_SUMMARY = f"""run.id, workflow_id, source, source_version, template, template_version, run.status,
     halt_reason, run.error, outcome, dry_run, idempotency_key, external_id, started_by,
     created_at, ended_at,
+    (SELECT count(*) FROM run_context, jsonb_path_query(context, '{_LEFT_OUT}', '{{}}', true)
+     WHERE run_id = run.id) AS restricted_count,
     json_build_object('root_run_id', root_run_id, 'replay_of', replay_of,
                       'parent_run_id', parent_run_id) AS lineage"""
 
 _CONDITIONS = {
-    "source": "source = {}",
+    "halt_reason": "halt_reason = {}",
     "since": "created_at >= {}",
     "until": "created_at < {}",
     "failed_step": "status = 'failed' AND error ->> 'step' = {}",
@@ -30,7 +34,12 @@ def where(filter: RunFilter, arguments: list[Any]) -> str:
     if filter.status:
         # One of six fixed words. As a parameter, it would be planned for as the commonest.
         conditions.append(f"status = '{filter.status}'")
-    for name, value in filter.model_dump(exclude_none=True, exclude={"status"}).items():
+    if filter.source is not None:
+        # Only an equality lets the index give one source's runs in order.
+        one = len(filter.source) == 1
+        arguments.append(filter.source[0] if one else filter.source)
+        conditions.append(("source = ${}" if one else "source = ANY (${})").format(len(arguments)))
+    for name, value in filter.model_dump(exclude_none=True, exclude={"status", "source"}).items():
         arguments.append(value)
         conditions.append(_CONDITIONS[name].format(f"${len(arguments)}"))
     return " AND ".join(conditions)
@@ -44,6 +53,15 @@ async def page(
     return await db.fetch(
         f"""SELECT {_SUMMARY} FROM run WHERE {conditions}
         ORDER BY created_at DESC, id DESC LIMIT {limit:d}""",
+        *arguments,
+    )
+
+
+async def counts(db: Sql, filter: RunFilter) -> list[Row]:
+    arguments: list[Any] = []
+    return await db.fetch(
+        f"""SELECT source, status, halt_reason, count(*) FROM run WHERE {where(filter, arguments)}
+        GROUP BY 1, 2, 3 ORDER BY 1, 2, 3""",
         *arguments,
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from domain.proof import Evidence
+from headrace_sdk.messages import Json
 from store.database import Row, Sql
 
 _GROUNDS = """
@@ -38,14 +39,36 @@ async def grounds(db: Sql, source: str, digest: str) -> Row:
     return row
 
 
-async def all_grounds(db: Sql) -> list[Row]:
-    """For the latest version of every source."""
+async def all_grounds(db: Sql, among: list[str] | None) -> list[Row]:
+    """For the latest version of these sources, or of all."""
     return await db.fetch(
         f"""SELECT s.name, s.live_version, s.in_scope, v.version, {_GROUNDS}
         FROM source s, LATERAL (SELECT name, version, digest FROM source_version
                                 WHERE name = s.name ORDER BY version DESC LIMIT 1) v
-        ORDER BY s.name"""
+        WHERE $1::text[] IS NULL OR s.name = ANY ($1) ORDER BY s.name""",
+        among,
     )
+
+
+async def proven_configs(db: Sql, source: str, digest: str, config: Json) -> list[Json]:
+    """Those of the source's versions, and this one that may be unsaved, that a dry run proved."""
+    rows = await db.fetch(
+        """SELECT config FROM (
+            SELECT digest, config FROM source_version WHERE name = $1
+            UNION ALL SELECT $2, $3::json) v
+        WHERE digest IN (SELECT digest FROM evidence WHERE source = $1 AND proves)""",
+        *(source, digest, config),
+    )
+    return [row["config"] for row in rows]
+
+
+async def live_or_first_config(db: Sql, source: str) -> Json | None:
+    config: Json | None = await db.fetchval(
+        """SELECT config FROM source_version JOIN source USING (name)
+        WHERE name = $1 AND version = coalesce(live_version, 1)""",
+        source,
+    )
+    return config
 
 
 async def unknown_sources(db: Sql, names: Sequence[str]) -> set[str]:

@@ -15,7 +15,7 @@ async def insert(tx: Sql, sha256: str, token: str | None, life: timedelta) -> No
 
 async def holder(db: Sql, sha256: str) -> Actor | None:
     row = await db.fetchrow(
-        """SELECT name, role FROM console_session s JOIN token ON name = s.token
+        """SELECT name, role, sources FROM console_session s JOIN token ON name = s.token
         WHERE s.sha256 = $1 AND expires_at > now() AND revoked_at IS NULL""",
         sha256,
     )

@@ -74,7 +74,7 @@ async def pairs(db: Sql, filter: ParityFilter, before: int, limit: int) -> list[
              WHERE (l.source, l.external_id) = (s.source, s.external_id)) AS legacy,
             EXISTS (SELECT FROM shadow later WHERE later.source = s.source
                     AND later.external_id = s.external_id AND later.id > s.id) AS superseded
-        FROM shadow s WHERE id < $1 AND ($3::text IS NULL OR source = $3)
+        FROM shadow s WHERE id < $1 AND ($3::text[] IS NULL OR source = ANY ($3))
             AND ($4::integer IS NULL OR version = $4)
             AND ($5::timestamptz IS NULL OR received_at >= $5)
         ORDER BY id DESC LIMIT $2""",

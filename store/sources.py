@@ -22,10 +22,15 @@ async def read(db: Sql, name: str) -> SourceView | None:
     return SourceView(**dict(row), controls=Controls(**dict(row))) if row else None
 
 
-async def page(db: Sql, after: str, limit: int) -> list[SourceSummary]:
+async def names(db: Sql) -> list[str]:
+    return [row["name"] for row in await db.fetch("SELECT name FROM source ORDER BY name")]
+
+
+async def page(db: Sql, among: list[str] | None, after: str, limit: int) -> list[SourceSummary]:
     rows = await db.fetch(
-        f"SELECT s.*, {_SUMMARY} FROM {_AT_LATEST} WHERE s.name > $1 ORDER BY s.name LIMIT $2",
-        *(after, limit),
+        f"""SELECT s.*, {_SUMMARY} FROM {_AT_LATEST}
+        WHERE s.name > $1 AND ($3::text[] IS NULL OR s.name = ANY ($3)) ORDER BY s.name LIMIT $2""",
+        *(after, limit, among),
     )
     return [SourceSummary(**dict(row), controls=Controls(**dict(row))) for row in rows]
 

@@ -1,21 +1,23 @@
 """API tokens. A revoked one keeps its name, so that the audit log stays unambiguous."""
 
+from domain.requests import NewToken
 from domain.views import Actor, Token
 from store.database import Sql
 
 
-async def insert(tx: Sql, name: str, role: str, sha256: str, actor: str) -> Token | None:
+async def insert(tx: Sql, new: NewToken, sha256: str, actor: str) -> Token | None:
     row = await tx.fetchrow(
-        """INSERT INTO token (name, role, sha256, created_by) VALUES ($1, $2, $3, $4)
+        """INSERT INTO token (name, role, sources, sha256, created_by)
+        VALUES ($1, $2, $3, $4, $5)
         ON CONFLICT DO NOTHING RETURNING *""",
-        *(name, role, sha256, actor),
+        *(new.name, new.role, new.sources, sha256, actor),
     )
     return Token(**row) if row else None
 
 
 async def holder(db: Sql, sha256: str) -> Actor | None:
     row = await db.fetchrow(
-        "SELECT name, role FROM token WHERE sha256 = $1 AND revoked_at IS NULL", sha256
+        "SELECT name, role, sources FROM token WHERE sha256 = $1 AND revoked_at IS NULL", sha256
     )
     return Actor(**row) if row else None
 

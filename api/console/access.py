@@ -7,7 +7,9 @@ from fastapi import Response
 from api.console.gate import ROOT, SESSION_COOKIE, SIGN_IN_COOKIE, Visit, csrf_token, router
 from api.console.pages import go, link, page, set_cookie
 from api.parameters import NEWEST, NumberCursor
-from domain.errors import Unauthenticated
+from api.problems import STATUS
+from api.scopes import keeps_to_sources
+from domain.errors import Forbidden, Unauthenticated
 from service import access, sessions
 
 anyone, viewer = router(None), router("viewer")
@@ -25,14 +27,15 @@ async def sign_in_form(visit: Visit) -> Response:
 async def sign_in(visit: Visit, next: str = "") -> Response:
     try:
         secret = await sessions.begin(visit.engine, visit.fields.get("token", ""))
-    except Unauthenticated as refusal:
-        return _form(visit, 401, str(refusal))
+    except (Unauthenticated, Forbidden) as refusal:
+        return _form(visit, STATUS[type(refusal)], str(refusal))
     response = go(visit, next if next.startswith(link()) else link())
     set_cookie(visit, response, SESSION_COOKIE, secret, _LIFE)
     return response
 
 
 @viewer.post("/sign-out")
+@keeps_to_sources
 async def sign_out(visit: Visit) -> Response:
     await sessions.end(visit.engine, visit.cookies[SESSION_COOKIE])
     response = go(visit, link("sign-in"))
@@ -41,10 +44,12 @@ async def sign_out(visit: Visit) -> Response:
 
 
 @viewer.get("/audit")
+@keeps_to_sources
 async def audit_log(
     visit: Visit, subject: str | None = None, cursor: NumberCursor = NEWEST
 ) -> Response:
-    return page(visit, "audit", entries=await access.audit_page(visit.engine, subject, cursor, 50))
+    entries = await access.audit_page(visit.engine, visit.identity, subject, cursor, 50)
+    return page(visit, "audit", entries=entries)
 
 
 def _form(visit: Visit, status: int, refusal: str | None) -> Response:

@@ -6,32 +6,39 @@ from fastapi import Response
 
 from api.console.gate import Visit, router
 from api.console.pages import go, link, page
-from api.console.runs import filter_of
+from api.console.runs import filter_of, replay_options
 from api.parameters import NEWEST
+from api.scopes import keeps_to_sources
 from domain import requests
 from domain.requests import BulkRequest
-from service import access, bulks
+from service import access, bulks, scopes
 
 operator, viewer = router("operator"), router("viewer")
 routers = (operator, viewer)
 
 
 @viewer.get("/bulk-actions")
+@keeps_to_sources
 async def list_bulk_actions(visit: Visit, cursor: UUID | None = None) -> Response:
-    return page(visit, "bulks", bulks=await bulks.page(visit.engine, cursor, 20))
+    among = await scopes.visible(visit.engine, visit.identity)
+    return page(visit, "bulks", bulks=await bulks.page(visit.engine, among, cursor, 20))
 
 
 @operator.get("/bulk-preview")
+@keeps_to_sources
 async def preview(visit: Visit) -> Response:
     # The form repeats this `until`, so runs that start while someone reads it are left alone.
     given = {"until": datetime.now(UTC).isoformat()} | dict(visit.query_params)
-    counted = await bulks.begin(visit.engine, _request(given, preview=True), visit.actor)
+    counted = await bulks.begin(
+        visit.engine, await _request(visit, given, preview=True), visit.actor
+    )
     return page(visit, "bulk_preview", bulk=counted)
 
 
 @operator.post("/bulk-actions")
+@keeps_to_sources
 async def begin(visit: Visit) -> Response:
-    request = _request(visit.fields, reason=visit.reason)
+    request = await _request(visit, visit.fields, reason=visit.reason)
     bulk = await bulks.begin(visit.engine, request, visit.actor)
     return go(visit, link("bulk-actions", bulk.id))
 
@@ -39,7 +46,7 @@ async def begin(visit: Visit) -> Response:
 @viewer.get("/bulk-actions/{id}")
 async def show_bulk_action(visit: Visit, id: UUID) -> Response:
     bulk = await bulks.read(visit.engine, id)
-    entries = await access.audit_page(visit.engine, str(id), NEWEST, 10)
+    entries = await access.audit_page(visit.engine, visit.identity, str(id), NEWEST, 10)
     return page(visit, "bulk", live=bulk.pending > 0, bulk=bulk, entries=entries)
 
 
@@ -49,6 +56,7 @@ async def stop(visit: Visit, id: UUID) -> Response:
     return go(visit, link("bulk-actions", id), "The runs that it had not reached are skipped.")
 
 
-def _request(given: dict[str, str], **more: Any) -> BulkRequest:
-    asked = {key: given[key] for key in ("action", "from", "version", "per_second") if key in given}
-    return requests.read(BulkRequest, asked | more | {"filter": filter_of(given)}, "the request")
+async def _request(visit: Visit, given: dict[str, str], **more: Any) -> BulkRequest:
+    asked = {key: given[key] for key in ("action", "per_second") if key in given}
+    more["filter"] = await filter_of(visit, given)
+    return requests.read(BulkRequest, asked | replay_options(given) | more, "the request")

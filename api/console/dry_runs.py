@@ -12,7 +12,7 @@ from domain import limits, requests
 from domain.dry_runs import DryRunRequest
 from domain.errors import Conflict, Invalid
 from domain.fixtures import FixtureOfRun
-from service import blobs, dry_runs, fixtures, readiness, receipts, sources, waits
+from service import downloads, dry_runs, fixtures, readiness, receipts, sources, waits
 
 admin, operator, viewer = router("admin"), router("operator"), router("viewer")
 uploader = router("operator", uploads=True)
@@ -22,7 +22,7 @@ routers = (admin, operator, uploader, viewer)
 @uploader.post("/sources/{name}/dry-runs")
 async def start_from_mail(visit: Visit, name: str) -> Response:
     if visit.upload is None or not visit.upload.size:
-        raise Invalid("choose an email, saved as an .eml file that is not empty")
+        raise Invalid("choose an email, saved as an .eml or .msg file that is not empty")
     await sources.read(visit.engine, name)
     expected = visit.given("status", "halt_reason", "record_key")
     for count in visit.given("document_count", "package_count"):
@@ -35,7 +35,7 @@ async def start_from_mail(visit: Visit, name: str) -> Response:
         "spend_links": "spend_links" in visit.fields,
     }
     requests.read(DryRunRequest, asked, "the form")  # before anything is stored
-    message = await blobs.put(visit.engine, _chunks(visit.upload))
+    message = await downloads.upload(visit.engine, _chunks(visit.upload), visit.identity)
     return await _start(visit, asked | {"input": {"message": message}})
 
 

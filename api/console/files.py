@@ -14,6 +14,7 @@ from fastapi import Query, Response
 
 from api.blobs import download
 from api.console.gate import Visit, router
+from api.scopes import keeps_to_sources
 from domain.fixtures import references
 from domain.views import RunView
 from service import runs
@@ -59,10 +60,11 @@ def _files(run: RunView) -> Iterator[File]:
 
 
 @viewer.get("/files")
+@keeps_to_sources
 async def download_file(
     visit: Visit, key: str, name: Annotated[str, Query(max_length=200)] = "download"
 ) -> Response:
-    return await download(visit.engine, key, _attachment(name))
+    return await download(visit.engine, key, visit.identity, _attachment(name))
 
 
 @viewer.get("/runs/{id}/json")

@@ -9,10 +9,11 @@ from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
-from starlette.datastructures import FormData, UploadFile
+from starlette.datastructures import FormData, QueryParams, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from api.gate import limited
+from api import scopes
+from api.gate import limited, refuse_repeats
 from domain import limits, requests, values
 from domain.errors import Fault, Forbidden, Invalid, Unauthenticated, pointer
 from domain.requests import Role, Why
@@ -32,6 +33,7 @@ MOST_FIELDS = 50
 class Visit(Request):
     """A request that has passed the gate. Blank fields and parameters count as left out."""
 
+    identity: Actor
     actor: str
     fields: dict[str, str]
     upload: UploadFile | None = None
@@ -68,7 +70,7 @@ def router(role: Role | None, *, uploads: bool = False) -> APIRouter:
             handle = super().get_route_handler()
 
             async def gated(request: Request) -> Response:
-                async with _admitted(request, role, uploads) as visit:
+                async with _admitted(request, self, role, uploads) as visit:
                     return await handle(visit)
 
             return gated
@@ -77,22 +79,26 @@ def router(role: Role | None, *, uploads: bool = False) -> APIRouter:
 
 
 @asynccontextmanager
-async def _admitted(request: Request, role: Role | None, uploads: bool) -> AsyncIterator[Visit]:
-    query = {name: text.strip() for name, text in request.query_params.items() if text.strip()}
+async def _admitted(
+    request: Request, route: APIRoute, role: Role | None, uploads: bool
+) -> AsyncIterator[Visit]:
+    query = _texts(request.query_params)
     visit = Visit({**request.scope, "query_string": urlencode(query).encode()}, request.receive)
     secret = request.cookies.get(SESSION_COOKIE if role else SIGN_IN_COOKIE, "")
     if role:
         actor = request.state.actor = await _identify(visit, secret)
         access.require(actor, role)
-        visit.actor = actor.name
+        await scopes.admit(visit, route, actor)
+        visit.identity, visit.actor = actor, actor.name
     posted = request.method == "POST"
     # A neighbouring host or port can plant cookies, and then knows the token that they anchor.
     if posted and request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise Forbidden("the form was sent from another site")
     form = await _form(visit, uploads) if posted else FormData()
     try:
-        texts = {name: text.strip() for name, text in form.items() if isinstance(text, str)}
-        visit.fields = {name: text for name, text in texts.items() if text}
+        refuse_repeats(request.query_params.multi_items(), "query")
+        refuse_repeats(form.multi_items(), "form")
+        visit.fields = _texts(form)
         visit.upload = next((f for f in form.values() if isinstance(f, UploadFile)), None)
         sent = visit.fields.pop("csrf", "").encode(errors="replace")
         if posted and not (secret and hmac.compare_digest(sent, csrf_token(secret).encode())):
@@ -103,6 +109,15 @@ async def _admitted(request: Request, role: Role | None, uploads: bool) -> Async
         yield visit
     finally:
         await form.close()
+
+
+def _texts(given: QueryParams | FormData) -> dict[str, str]:
+    """Several sources become one text, as a person would type them."""
+    texts = {
+        name: ", ".join(t.strip() for t in given.getlist(name) if isinstance(t, str) and t.strip())
+        for name in given
+    }
+    return {name: text for name, text in texts.items() if text}
 
 
 async def _identify(visit: Visit, secret: str) -> Actor:
@@ -119,6 +134,6 @@ async def _form(visit: Visit, uploads: bool) -> FormData:
             parser = MultiPartParser(visit.headers, chunks, max_files=1, max_fields=MOST_FIELDS)
             return await parser.parse()
         body = b"".join([chunk async for chunk in limited(visit, "the form", FORM_BYTES)])
-        return FormData(dict(parse_qsl(body.decode(), max_num_fields=MOST_FIELDS)))
+        return FormData([*parse_qsl(body.decode(), max_num_fields=MOST_FIELDS)])
     except (MultiPartException, ValueError) as error:
         raise HTTPException(400, f"the form cannot be read: {error}") from None

@@ -7,9 +7,10 @@ from fastapi import Response
 from api.console.gate import Visit, router
 from api.console.pages import link, page
 from api.parameters import NameCursor
-from domain.overview import SourceLine, Trouble
+from api.scopes import keeps_to_sources
+from domain.overview import Halts, SourceLine, Trouble
 from domain.views import Page
-from service import overview
+from service import overview, scopes
 
 viewer = router("viewer")
 routers = (viewer,)
@@ -27,6 +28,7 @@ _SHOWN: dict[str, Callable[[SourceLine], bool]] = {
 
 
 @viewer.get("/")
+@keeps_to_sources
 async def show_overview(
     visit: Visit,
     window: Literal["1h", "24h", "7d"] = "24h",
@@ -34,7 +36,8 @@ async def show_overview(
     q: str = "",
     cursor: NameCursor = "",
 ) -> Response:
-    state = await overview.read(visit.engine, _LENGTHS[window])
+    among = await scopes.visible(visit.engine, visit.identity)
+    state = await overview.read(visit.engine, _LENGTHS[window], among)
     found = [
         source for source in state.sources if q.lower() in source.name and _SHOWN[show](source)
     ]
@@ -44,7 +47,7 @@ async def show_overview(
         "overview",
         live=True,
         state=state,
-        backlogs=await overview.backlogs_without_worker(visit.engine),
+        backlogs=await overview.backlogs_without_worker(visit.engine) if among is None else [],
         sources=Page[SourceLine].of(later, PAGE, lambda source: source.name),
         found=len(found),
         window=window,
@@ -53,14 +56,17 @@ async def show_overview(
     )
 
 
-def _runs_of(group: Trouble, *path: str, **more: str) -> str:
+def _runs_of(group: Trouble | Halts, *path: str, **more: str) -> str:
     """A link with a filter that takes in the group's runs."""
+    cause: dict[str, str | None]
+    if isinstance(group, Halts):
+        cause = {"status": "halted", "halt_reason": group.halt_reason}
+    else:
+        cause = {"status": "failed", "failed_step": group.step, "error_type": group.error_type}
     return link(
         *path,
         source=group.source,
-        status="failed",
-        failed_step=group.step,
-        error_type=group.error_type,
+        **cause,
         since=group.first_created_at.isoformat(),
         until=(group.last_created_at + timedelta(microseconds=1)).isoformat(),
         **more,

@@ -20,7 +20,7 @@ STOP_POLLING = 286
 
 def link(*parts: object, **query: object) -> str:
     path = "/".join(quote(str(part), safe="") for part in parts)
-    given = urlencode({name: value for name, value in query.items() if value not in (None, "")})
+    given = urlencode({k: v for k, v in query.items() if v not in (None, "")}, doseq=True)
     return f"{ROOT}/{path}?{given}" if given else f"{ROOT}/{path}"
 
 

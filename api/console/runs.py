@@ -8,12 +8,13 @@ from api.console import files
 from api.console.gate import Visit, router
 from api.console.pages import go, link, page, problem_of
 from api.parameters import NEWEST
+from api.scopes import keeps_to_sources
 from domain import requests, values
 from domain.errors import Invalid
 from domain.requests import Replay, RunFilter
 from domain.template import Template
 from domain.views import StepView
-from service import access, interventions, replays, runs, waits
+from service import access, downloads, interventions, replays, runs, scopes, waits
 
 operator, viewer = router("operator"), router("viewer")
 routers = (operator, viewer)
@@ -22,9 +23,17 @@ PAGE = 50
 _URGENCY = {"failed": 0, "halted": 0, "retrying": 1, "running": 2}
 
 
-def filter_of(given: Any) -> RunFilter:
-    named = {name: given[name] for name in RunFilter.model_fields if name in given}
-    return requests.read(RunFilter, named, "the filter")
+async def filter_of(visit: Visit, given: dict[str, str]) -> RunFilter:
+    named: dict[str, Any] = {name: given[name] for name in RunFilter.model_fields if name in given}
+    if "source" in named:
+        named["source"] = named["source"].replace(",", " ").split()
+    filter = requests.read(RunFilter, named, "the filter")
+    return await scopes.narrowed(visit.engine, visit.identity, filter)
+
+
+def replay_options(given: dict[str, str]) -> dict[str, Any]:
+    chosen = {name: given[name] for name in ("from", "version") if name in given}
+    return chosen | {name: name in given for name in ("ignore_duplicates", "refetch")}
 
 
 def drawn(template: Template, steps: list[StepView]) -> dict[str, Any]:
@@ -39,6 +48,7 @@ def drawn(template: Template, steps: list[StepView]) -> dict[str, Any]:
 
 
 @viewer.get("/runs")
+@keeps_to_sources
 async def list_runs(
     visit: Visit, cursor: Annotated[str | None, Query(max_length=200)] = None
 ) -> Response:
@@ -46,7 +56,7 @@ async def list_runs(
         name: text for name, text in visit.query_params.items() if name in RunFilter.model_fields
     }
     try:
-        found = await runs.page(visit.engine, filter_of(typed), cursor, PAGE)
+        found = await runs.page(visit.engine, await filter_of(visit, typed), cursor, PAGE)
     except Invalid as refusal:
         problem = await problem_of(visit, refusal)
         return page(visit, "runs", problem.status, runs=None, filter=typed, problem=problem)
@@ -71,7 +81,7 @@ async def show_run(visit: Visit, id: UUID, q: str = "") -> Response:
         found=len(found),
         files=files.within(run),
         family=await runs.page(engine, family, None, 10),
-        entries=await access.audit_page(engine, str(id), NEWEST, 10),
+        entries=await access.audit_page(engine, visit.identity, str(id), NEWEST, 10),
         **drawn((await engine.catalog.run(id)).template, run.steps),
     )
 
@@ -103,7 +113,7 @@ async def cancel(visit: Visit, id: UUID) -> Response:
 
 @operator.post("/runs/{id}/replay")
 async def replay(visit: Visit, id: UUID) -> Response:
-    asked = visit.given("from", "version") | {"reason": visit.reason}
+    asked = replay_options(visit.fields) | {"reason": visit.reason}
     request = requests.read(Replay, asked, "the form")
     started = await replays.replay(visit.engine, id, request, visit.actor)
     return go(visit, link("runs", started.id), "This is the replay.")
@@ -127,5 +137,6 @@ async def settle(visit: Visit, id: UUID, step: str) -> Response:
             body["output"] = values.parse(visit.fields.get("output", "{}").encode())
         except Invalid as flaw:
             raise Invalid(f"the output cannot be read: {flaw}") from None
+    await downloads.require_usable(visit.engine, body, visit.identity)
     await interventions.settle(visit.engine, id, step, body, visit.actor, visit.reason)
     return go(visit, link("runs", id), f"The step {step} is settled.")

@@ -40,10 +40,10 @@ async def show_source(
         way_back=await promotions.way_back(engine, name),
         versions=await sources.versions(engine, name, versions_before, 10),
         fixtures=await fixtures.page(engine, name, fixtures_after, 50),
-        dry_runs=await receipts.page(engine, name, NEWEST, 5),
+        dry_runs=await receipts.page(engine, [name], NEWEST, 5),
         dry_run_controls=await dry_runs.read_controls(engine),
-        runs=await runs.page(engine, RunFilter(source=name), None, 5),
-        entries=await access.audit_page(engine, name, NEWEST, 5),
+        runs=await runs.page(engine, RunFilter(source=[name]), None, 5),
+        entries=await access.audit_page(engine, visit.identity, name, NEWEST, 5),
     )
 
 

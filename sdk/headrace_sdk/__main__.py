@@ -145,12 +145,10 @@ def _level(text: str) -> str:
 class _Once(argparse.Action):
     """A second value is refused, and does not replace the first."""
 
-    given = False
-
     def __call__(self, parser: Any, options: Any, value: Any, name: str | None = None) -> None:
-        if self.given:
+        if self.dest in (given := vars(options).setdefault("given", set())):
             parser.error(f"{name} is given twice, and takes one value")
-        self.given = True
+        given.add(self.dest)
         setattr(options, self.dest, value)
 
 

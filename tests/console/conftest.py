@@ -5,6 +5,7 @@ import pytest
 from processors.browser.program import find_chromium
 from tests.console.visitor import Visitor, new_token
 from tests.proving.stock import stock_deployment
+from tests.support.commands import Commands
 
 
 @pytest.fixture(scope="package")
@@ -19,14 +20,19 @@ async def visitor(engine):
     """`await visitor(role)` is signed in over plain HTTP, and `await visitor()` is not."""
     async with AsyncExitStack() as clients:
 
-        async def arrive(role=None):
+        async def arrive(role=None, sources=None):
             one = Visitor(await clients.enter_async_context(engine.client(None)))
             if role:
-                one.name, one.token = await new_token(engine, role)
+                one.name, one.token = await new_token(engine, role, sources)
                 assert (await one.sign_in(one.token)).status_code == 303
             return one
 
         yield arrive
+
+
+@pytest.fixture
+def cli(engine):
+    return Commands(engine.variables)
 
 
 @pytest.fixture(scope="module")

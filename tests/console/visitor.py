@@ -5,8 +5,9 @@ from selectolax.lexbor import LexborHTMLParser
 from tests.support.engine import ok, unique
 
 
-async def new_token(engine, role):
-    issued = ok(await engine.api.post("/v1/tokens", json={"name": unique(role), "role": role}))
+async def new_token(engine, role, sources=None):
+    asked = {"name": unique(role), "role": role} | ({"sources": sources} if sources else {})
+    issued = ok(await engine.api.post("/v1/tokens", json=asked))
     return issued["name"], issued["token"]
 
 
@@ -54,6 +55,11 @@ class Visitor:
 
     async def get(self, path, **options):
         return await self.client.get(_whole(path), **options)
+
+    async def api(self, method, path, **options):
+        """The API, with the same token."""
+        headers = {"Authorization": f"Bearer {self.token}"}
+        return await self.client.request(method, path, headers=headers, **options)
 
     async def page(self, path):
         response = await self.get(path)

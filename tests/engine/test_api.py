@@ -169,8 +169,8 @@ async def test_blobs_are_content_addressed_and_download_without_rendering(engine
 
 
 async def test_every_route_but_the_health_routes_needs_a_token_of_its_role(engine):
-    roles, clients = ["viewer", "operator", "admin"], {None: engine.client(None)}
-    for role in roles[:2]:
+    roles, clients = ["metrics", "viewer", "operator", "admin"], {None: engine.client(None)}
+    for role in roles[:3]:
         issued = await engine.api.post("/v1/tokens", json={"name": unique(role), "role": role})
         clients[role] = engine.client(ok(issued, 201)["token"])
     spec, tried = ok(await engine.api.get("/openapi.json")), 0

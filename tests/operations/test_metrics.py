@@ -16,7 +16,7 @@ async def test_a_scrape_needs_a_token_that_is_not_revoked(engine):
     viewer = ok(await engine.api.post("/v1/tokens", json={"name": unique("t"), "role": "viewer"}))
     async with engine.client(None) as nobody, engine.client(viewer["token"]) as client:
         assert (await nobody.get("/metrics")).status_code == 401
-        assert (await scrape(client))("server_up") == 3
+        assert (await scrape(client))("server_up") == 4
         ok(await engine.api.post(f"/v1/tokens/{viewer['name']}/revoke", json={}))
         assert (await client.get("/metrics")).status_code == 401
 
@@ -132,6 +132,9 @@ async def test_the_alerts_and_the_manual_name_what_is_served(engine, puppet):
     await puppet.fail("a")
     await puppet.succeed("a")
     await engine.ended(run)
+    empty = await engine.start(run["source"])
+    await puppet.halt("a", "no_documents")
+    await engine.ended(empty)
     await engine.controls(run["source"], paused=True)
     now = await scrape(engine.api)
     served = {sample.name: set(sample.labels) for sample in now.samples}
