@@ -115,7 +115,20 @@ def _carry(url: str, check: bool, as_json: bool) -> None:
         output.print_json(landing)
         return
     columns = {"SOURCE": "name", "WAS LIVE": "was_live", "VERSION": "version"}
-    output.listing(landing["sources"], columns, False, "")
+    output.listing(landing["sources"], columns | {"ROLLOUT AND LIMITS": _controls}, False, "")
     say(
         f"{len(landing['sources'])} source(s) {'would be' if check else 'are'} live at {there.url}."
     )
+
+
+def _controls(landed: Json) -> str:
+    from domain.rollout import Rollout
+
+    if not (controls := landed.get("controls")):  # the receiver is not upgraded yet
+        return ""
+    words = [str(Rollout.model_validate(controls["rollout"]))]
+    if at_once := controls["max_concurrent_runs"]:
+        words.append(f"{at_once:,} at once")
+    if rate := controls["max_starts_per_minute"]:
+        words.append(f"{rate:g} starts a minute")
+    return ", ".join(words)

@@ -1,13 +1,14 @@
 """A release: every in-scope source, with all that another environment needs to run and trust it."""
 
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field
 
 from domain import limits
 from domain.fixtures import Fixture
 from domain.proof import Evidence
-from domain.requests import Name, Request
+from domain.requests import Name, Request, RunsAtOnce, StartsPerMinute
+from domain.rollout import Rollout
 from headrace_sdk.messages import Json
 
 RELEASE_BYTES = 64 * limits.MIB
@@ -25,6 +26,22 @@ class CarriedTemplate(Request):
     routes: dict[str, str]
 
 
+class CarriedControls(Request):
+    """What a source starts with where it has never been live."""
+
+    rollout: Rollout = Rollout()
+    max_concurrent_runs: RunsAtOnce | None = None
+    max_starts_per_minute: StartsPerMinute | None = None
+
+    @classmethod
+    def of(cls, source: Any) -> Self:
+        return cls(**{name: source[name] for name in cls.model_fields})
+
+    def changed(self) -> Json:
+        """Those that are not the default."""
+        return {name: value for name, value in self if value != getattr(type(self)(), name)}
+
+
 class CarriedSource(Request):
     name: Name
     digest: str
@@ -32,6 +49,10 @@ class CarriedSource(Request):
     config: Json
     fixtures: list[Fixture]
     evidence: list[Evidence]
+    # Left out when there are none, so that a receiver which is not upgraded yet takes the release.
+    controls: CarriedControls = Field(
+        default=CarriedControls(), exclude_if=lambda controls: not controls.changed()
+    )
 
 
 class Release(Request):
@@ -45,6 +66,7 @@ class Landed(BaseModel):
     name: str
     version: int
     was_live: int | None
+    controls: CarriedControls = Field(description="The rollout and the limits that it has here.")
 
 
 class Landing(BaseModel):

@@ -6,12 +6,23 @@ from domain import limits, values
 from domain.configs import SourceVersion, require_valid_config, source_digest
 from domain.errors import Conflict, Fault, Invalid, NotFound, pointer
 from domain.graph import template_faults
-from domain.releases import CarriedSource, Landed, Landing, Release
+from domain.releases import CarriedControls, CarriedSource, Landed, Landing, Release
 from domain.template import Template
+from domain.views import Controls
 from service import blobs, promotions, readiness, receipts
 from service.engine import Engine
 from service.templates import require_within_limits
-from store import audit, fixtures, proof, releases, sources, templates
+from store import (
+    audit,
+    controls,
+    fixtures,
+    handovers,
+    proof,
+    releases,
+    sources,
+    templates,
+    triggers,
+)
 from store.database import Sql, lock_name
 
 
@@ -132,9 +143,28 @@ async def _write_source(tx: Sql, source: CarriedSource, template: Template, acto
         new = SourceVersion(source.name, version, template, source.config, source.digest)
         await sources.insert_version(tx, new, None, actor)
         await audit.record(tx, actor, "source.save", source.name, version=version)
-    return Landed(
-        name=source.name, version=version, was_live=latest.live_version if latest else None
-    )
+    was_live = latest.live_version if latest else None
+    in_force = await _write_controls(tx, source, actor)
+    return Landed(name=source.name, version=version, was_live=was_live, controls=in_force)
+
+
+async def _write_controls(tx: Sql, source: CarriedSource, actor: str) -> CarriedControls:
+    """Only before a source is first live here, and only those that nobody has set here."""
+    await handovers.lock_rollout(tx, source.name)
+    row = await controls.lock(tx, source.name)
+    assert row is not None
+    here = CarriedControls.of(row)
+    changes = {k: v for k, v in source.controls.changed().items() if k not in here.changed()}
+    if row["live_version"] or not changes:
+        return here
+    queue = source.controls.rollout.legacy_queue if "rollout" in changes else None
+    if queue and (trigger := await triggers.consumer_of(tx, queue)):
+        raise Conflict(
+            f"the trigger {trigger!r} reads {queue!r}, the legacy queue of {source.name}"
+        )
+    await controls.write(tx, source.name, Controls(**dict(row) | changes))
+    await audit.record(tx, actor, "source.controls", source.name, "from a release", **changes)
+    return here.model_copy(update=changes)
 
 
 async def _write_fixtures(tx: Sql, source: CarriedSource, origin: str, actor: str) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from domain.errors import Conflict, Fault
 from domain.proof import Evidence
-from domain.releases import CarriedSource, CarriedTemplate, Release
+from domain.releases import CarriedControls, CarriedSource, CarriedTemplate, Release
 from domain.template import Template
 from service import readiness, templates
 from service.engine import Engine
@@ -47,6 +47,7 @@ async def pack(engine: Engine, origin: str) -> Release:
                 config=row["config"],
                 fixtures=[fixture.bare() for fixture in saved[name]],
                 evidence=[Evidence(**one | {"origin": one["origin"] or origin}) for one in found],
+                controls=CarriedControls.of(row),
             )
         )
     carried = [await _carried(engine, used[key]) for key in _in_order(used)]

@@ -6,7 +6,7 @@ from store.database import Row, Sql
 async def in_scope(db: Sql) -> list[Row]:
     """The latest version of each, and whether a rollback has taken it out of service."""
     return await db.fetch(
-        """SELECT v.*, s.live_version,
+        """SELECT v.*, s.live_version, s.rollout, s.max_concurrent_runs, s.max_starts_per_minute,
             v.version <> s.live_version
                 AND EXISTS (SELECT FROM promotion WHERE (source, version) = (v.name, v.version))
             AS withdrawn

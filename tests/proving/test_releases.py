@@ -6,6 +6,8 @@ from tests.proving.conftest import WRONG, Prover
 from tests.proving.stock import copy_example, settled_snapshot, stock_deployment
 from tests.support.engine import ok, unique
 
+REPORTER = [{"id": "a", "processor": "proving.report"}]
+
 
 @pytest.fixture(scope="module")
 async def production(servers, tmp_path_factory):
@@ -134,3 +136,33 @@ async def test_an_older_template_that_lands_later_does_not_become_the_latest(
 
     latest = ok(await production.api.get(f"/v1/templates/{template}"))
     assert (latest["version"], latest["document"]["steps"][0]["timeout"]) == (3, "1s")
+
+
+async def test_a_source_that_was_never_live_there_arrives_with_its_rollout_and_limits(
+    engine, prover, cli, production, carry
+):
+    shadowed, limited, saved_there, plain = [await prover.proven() for _ in range(4)]
+    await cli("scope", "only", shadowed, limited, saved_there, plain)
+    rollout = {"mode": "shadow", "percent": 40, "legacy_queue": "old"}
+    await engine.controls(shadowed, rollout=rollout, paused=True)
+    await engine.controls(limited, max_concurrent_runs=3, max_starts_per_minute=0.5)
+    await engine.controls(saved_there, rollout="legacy", max_concurrent_runs=3)
+    await production.save(saved_there, await production.engine.template(REPORTER))
+    await production.engine.controls(saved_there, max_concurrent_runs=50)
+
+    async def there(name):
+        return (await production.read(name))["controls"]
+
+    assert "shadow at 40%" in (await carry("--check")).stdout
+    assert "live, 3 at once, 0.5 starts a minute" in (await carry()).stdout
+
+    assert await there(shadowed) == await there(plain) | {"rollout": rollout}
+    assert await there(limited) == (await prover.read(limited))["controls"]
+    kept = await there(saved_there)
+    assert (kept["rollout"]["mode"], kept["max_concurrent_runs"]) == ("legacy", 50)
+    carried = {one["name"]: one for one in ok(await engine.api.get("/v1/release"))["sources"]}
+    assert "controls" not in carried[plain]
+
+    await production.engine.controls(limited, max_concurrent_runs=None)
+    await carry()
+    assert (await there(limited))["max_concurrent_runs"] is None
