@@ -76,6 +76,8 @@ _SIGNATURES: list[tuple[bytes, tuple[str, ...]]] = [
     (rb"GIF8[79]a", ("gif",)),
     (rb"II\*\x00|MM\x00\*", ("tiff",)),
     (rb"\x1f\x8b", ("gz",)),
+    # A server's warning, in HTML, may come before the file. Readers skip it.
+    (rb".{0,1024}?%PDF-\d\.\d[\r\n].{0,99}?\d 0 obj", ("pdf",)),
     (_TEXT_START + _PROLOGUE + rb"(?i:<(?:" + _TAGS + rb")[\s>/])", ("html",)),
     (rb".{0,1024}?%PDF-\d", ("pdf",)),
     (_TEXT_START + rb"<\?xml", ("xml",)),

@@ -17,7 +17,14 @@ _PATH_TOKEN = regex.compile(
 )
 
 
+def is_embedded(url: str) -> bool:
+    """Such an address is the file itself."""
+    return url[:5].lower() == "data:"
+
+
 def _parts(url: str) -> tuple[str, str, list[tuple[str, str, str]]]:
+    if is_embedded(url):
+        return f"data:{_masked(url[5:])}", "", []
     match = _PARTS.fullmatch(url)
     assert match, "every part is optional"
     origin = regex.sub(r"//.*@", "//", match[1])

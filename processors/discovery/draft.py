@@ -109,11 +109,18 @@ def _links(draft: Commented, survey: Survey) -> None:
     include = "(?i)^https?://" + (shapes[0] if len(shapes) == 1 else f"({'|'.join(shapes)})")
     confirm = "every link that matches is requested, so this must match documents only."
     draft.put("config.parse.links.include", include, confirm=confirm)
-    strays = [
-        links.exclusion(link.url, [visit.url for visit in survey.visits])
+    alike = [
+        link
         for link in survey.links
         if link.role != "document" and patterns.search(include, link.url)
     ]
+    # Behind click tracking an action's address is new in each notice, and only its words stay.
+    wanted = " ".join(link.caption for link in survey.links if link.role == "document").lower()
+    if words := {word for link in alike if (word := links.action_in(link.caption)) not in wanted}:
+        confirm = "this keeps out a link that acts, by its visible text."
+        caption = f"(?i)^(?!.*({'|'.join(sorted(map(regex.escape, words)))}))"
+        draft.put("config.parse.links.caption", caption, confirm=confirm)
+    strays = [links.exclusion(link.url, [visit.url for visit in survey.visits]) for link in alike]
     if strays:
         confirm = "this keeps out a link that is no document. It must do so in later notices too."
         draft.put("config.parse.links.exclude", "|".join(dict.fromkeys(strays)), confirm=confirm)

@@ -80,6 +80,11 @@ def is_action(url: str, caption: str) -> bool:
     return bool(_ACTION.search(f"{_target(url)} {caption}"))
 
 
+def action_in(caption: str) -> str:
+    word = _ACTION.search(caption)
+    return word[0].lower() if word else ""
+
+
 def names_document(url: str, caption: str) -> bool:
     if _is_footer(url, caption):
         return False

@@ -25,7 +25,7 @@ from processors.fetch.answers import MAX_PAGE_BYTES, TEXT_TYPES, Answer
 from processors.fetch.disposition import read_disposition
 from processors.fetch.page import read_page
 from processors.filenames import base_name, safe_name, split
-from processors.redaction import shown
+from processors.redaction import is_embedded, shown
 
 _CHUNK = 2**20
 _MAX_WRAPPERS = 3
@@ -77,7 +77,7 @@ def judge(
     declared = content.get_content_type()
     disposition = read_disposition(headers.get("content-disposition", "").encode("latin-1"))
     offered = bool(name or disposition.offers_file or _DOCUMENT_TEXT.fullmatch(declared))
-    name = name or disposition.name or unquote(urlsplit(shown(url)).path).replace("...", "document")
+    name = name or disposition.name or _name_in(url)
     name = safe_name(base_name(name))
     encoded = headers.get("content-encoding", "").strip().lower() in GZIP_ENCODINGS
     name, broken = _unwrap(path, url, name, declared, encoded, config)
@@ -98,6 +98,10 @@ def judge(
         if answer.is_text:
             answer.text = decoded(answer, data[:MAX_PAGE_BYTES])
     return answer
+
+
+def _name_in(url: str) -> str:
+    return "" if is_embedded(url) else unquote(urlsplit(shown(url)).path).replace("...", "document")
 
 
 def decoded(answer: Answer, data: bytes) -> str:

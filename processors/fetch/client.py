@@ -9,6 +9,7 @@ from http.cookiejar import DefaultCookiePolicy
 from itertools import count
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import httpx2
 
@@ -75,9 +76,20 @@ class Client:
         words = [word.decode() for value in self.headers.values() for word in value.split()[-1:]]
         return [*words, *(cookie.value or "" for cookie in self.cookies.jar)]
 
+    def has_cookies_for(self, url: str) -> bool:
+        cookies.add(self.cookies, request := httpx2.Request("GET", url))
+        return "cookie" in request.headers
+
     async def get(self, url: str, stop_at: Callable[[str], bool] | None = None) -> Answer:
         """The answer after redirects. One to where `stop_at` is true is itself the answer."""
         return await self.send("GET", url, stop_at=stop_at)
+
+    async def unpack(self, url: str) -> Answer:
+        """The file in a `data:` address, which takes no request."""
+        about, _, data = url[5:].partition(",")
+        (path := next(self._paths)).write_bytes(unquote_to_bytes(data))
+        headers = {"content-type": about.encode("ascii", "ignore").decode()}
+        return await read_body(path, "data:document", 200, headers, self._config, self._source)
 
     async def send(
         self,

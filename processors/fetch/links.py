@@ -16,7 +16,7 @@ from processors.fetch.requesting import Get, answer_once, onward_identity
 from processors.fetch.saved import Saved
 from processors.mail.notice import link_identity
 from processors.outputs import Fetched, Parsed
-from processors.redaction import shown
+from processors.redaction import is_embedded, shown
 
 __all__ = ["Get", "answer_once", "document", "fetch_links", "walk"]
 
@@ -89,19 +89,26 @@ class _Walk:
     async def _answer(
         self, url: str, identity: str, follow: Follow | None, referrer: str | None
     ) -> Answer:
+        embedded = referrer is not None and is_embedded(url)
         if self._player:
-            self._client.hosts.check_link(url)  # so that a recorded run still proves the list
+            if not embedded:
+                self._client.hosts.check_link(url)  # so that a recorded run still proves the list
             recorded = await self._player.answers(url, shown(url))
             answer = recorded[min(self._played[url], len(recorded) - 1)]
             self._played[url] += 1
-            self._client.hosts.check_link(answer.url)
+            if not embedded:
+                self._client.hosts.check_link(answer.url)
             return answer
-        answer = await answer_once(
-            *(self._saved, self._config, self._get, url, identity),
-            client=self._client,
-            lists=lambda page: bool(follow and answers.links_at(page, follow)),
-            referrer=referrer,
-        )
+        if embedded:
+            answer = await self._client.unpack(url)
+            await self._saved.upload(answer)
+        else:
+            answer = await answer_once(
+                *(self._saved, self._config, self._get, url, identity),
+                client=self._client,
+                lists=lambda page: bool(follow and answers.links_at(page, follow)),
+                referrer=referrer,
+            )
         self.recorder.add(url, answer)
         return answer
 

@@ -107,7 +107,7 @@ def scrubbed(page: str, private: set[str], viewers: Collection[str] = ()) -> str
             for name, value in node.attributes.items():
                 if name in _LINK_ATTRIBUTES:
                     link = pages.clean_link(value or "")
-                    scripted = link.lower().startswith(("javascript:", "data:"))
+                    scripted = link.lower().startswith("javascript:")
                     node.attrs[name] = (
                         "javascript:" if scripted else redaction.masked(link, viewers)
                     )

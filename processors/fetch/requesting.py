@@ -2,35 +2,20 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from urllib.parse import urlsplit
-
-import regex
 
 from headrace_sdk import Fail, Halt, Retry
-from processors import redaction
 from processors.config.portal import Fetch
 from processors.fetch import answers, excuses
+from processors.fetch.addresses import names_one_document, surely_names_one_document
 from processors.fetch.answers import Answer
 from processors.fetch.client import Client, Route
 from processors.fetch.saved import Saved
+from processors.fetch.saved_link import MAX_KEPT, Lists, SavedLink
 
-MAX_KEPT = 10
 PATIENT_ATTEMPTS = 3
 """For how many attempts a redirect's target is waited for, before the link is asked again."""
 
 Get = Callable[[str], Awaitable[Answer]]
-Lists = Callable[[Answer], bool]
-
-_NAMES_NOTHING = regex.compile(
-    r"(?i)[?&;](\w*sess\w*|sid|lang\w*|locale|v|version)=[^&/?]*|/v\d[\d.]*(?=/)"
-)
-
-
-def names_one_document(url: str) -> bool:
-    """An address like `/download.pdf` gives whatever the page before it has chosen."""
-    parts = urlsplit(url)
-    rest = _NAMES_NOTHING.sub("", f"{parts.path}?{parts.query}")
-    return bool(regex.search(r"\d", rest) or redaction.tokens(rest))
 
 
 def onward_identity(link: str, url: str) -> str:
@@ -54,7 +39,7 @@ async def answer_once(
     `lists` tells whether a page is an index. A browser gives none. Given the `client` that `get`
     uses, other pages' redirects are followed, and no address on the way is requested twice.
     """
-    link = _Link(saved, config, url, identity, lists)
+    link = SavedLink(saved, config, url, identity, lists)
     async with AsyncExitStack() as locks:
         await locks.enter_async_context(saved.lock(identity))
         if answer := await link.saved_answer():
@@ -66,94 +51,11 @@ async def answer_once(
 
 
 async def saved_answer(saved: Saved, config: Fetch, url: str, identity: str) -> Answer | None:
-    return await _Link(saved, config, url, identity, None).saved_answer()
+    return await SavedLink(saved, config, url, identity, None).saved_answer()
 
 
 async def keep_answer(saved: Saved, config: Fetch, url: str, identity: str, answer: Answer) -> None:
-    await _Link(saved, config, url, identity, None).keep(answer, [])
-
-
-class _Link:
-    """What is saved of one link.
-
-    A document is saved under the link's identity. Any other answer that may have spent it is saved
-    under the whole link, so that a re-sent notice with a fresh token gets its turn.
-    """
-
-    def __init__(
-        self, saved: Saved, config: Fetch, url: str, identity: str, lists: Lists | None
-    ) -> None:
-        self.saved = saved
-        self.config = config
-        self.url = url
-        self.identity = identity
-        self.lists = lists
-        self.whole = identity if identity.endswith(f" {url}") else url
-        self.kept: list[Answer] = []
-        self.is_replay = saved.step.run_id != saved.step.lineage.root_run_id
-
-    def is_document(self, answer: Answer) -> bool:
-        return answers.is_document(answer, self.config) and not answers.ruling(answer, self.config)
-
-    def is_index(self, answer: Answer) -> bool:
-        return bool(self.lists and self._is_open_page(answer) and self.lists(answer))
-
-    def leads_on(self, answer: Answer) -> bool:
-        browsed = self.lists is None or "browser" in self.saved.step.config
-        for_browser = browsed and self._is_open_page(answer) and excuses.suits_browser(answer)
-        return for_browser or self.is_index(answer)
-
-    def _is_open_page(self, answer: Answer) -> bool:
-        return answers.kind(answer) != "login_form" and not answers.ruling(answer, self.config)
-
-    def halts(self, answer: Answer) -> bool:
-        return isinstance(answers.ruling(answer, self.config), Halt)
-
-    def best(self, candidates: list[Answer]) -> Answer | None:
-        tests = (self.is_document, self.leads_on)
-        return next((answer for test in tests for answer in candidates if test(answer)), None)
-
-    async def saved_answer(self) -> Answer | None:
-        """One that settles the link. Under today's config, since that may have been mended."""
-        self.kept = await self.saved.get(f"document {self.identity}") or []
-        if not any(map(self.is_document, self.kept)):
-            self.kept += await self.saved.get(f"answer {self.whole}") or []
-        best = self.best(self.kept) or next(filter(self.halts, self.kept), None)
-        if best and self.is_replay and answers.kind(best) == "page" and not best.spent:
-            # A browser can try any page with a link on it, even a notice of an outage.
-            return (
-                best if self.is_document(best) or self.is_index(best) or self.halts(best) else None
-            )
-        return best
-
-    async def earlier(self, hops: list[str]) -> Answer | None:
-        """What the link gave before it was spent."""
-        addresses = [self.whole, *filter(names_one_document, hops)]
-        found: list[Answer] = []
-        for key in (f"document {self.identity}", *(f"answer {one}" for one in addresses)):
-            found += await self.saved.earlier(key)
-        return self.best(found) or (found[-1] if found else None)
-
-    async def keep(self, answer: Answer, hops: list[str]) -> None:
-        single_use = self.config.single_use
-        # Another link may lead to one of these.
-        aliases = {*filter(names_one_document, hops)} - {self.whole}
-        if self.is_document(answer):
-            await self.saved.put(f"document {self.identity}", answer)
-            aliases |= {self.whole} if self.identity != self.whole and not hops else set()
-        elif single_use and answer.ok and answer.size and answers.kind(answer) != "login_form":
-            key = f"answer {self.whole}"
-            # A refetch that gets nothing better leaves what was there.
-            refetched = self.saved.step.replay_options.refetch and not self.leads_on(answer)
-            if refetched and await self.saved.earlier(key):
-                return
-            self.kept = [answer, *self.kept[1 - MAX_KEPT :]]
-            await self.saved.put(key, *self.kept)
-            aliases = aliases if self.leads_on(answer) else set()
-        else:
-            return
-        for alias in aliases:
-            await self.saved.put(f"answer {alias}", answer)
+    await SavedLink(saved, config, url, identity, None).keep(answer, [])
 
 
 class _Request:
@@ -161,7 +63,7 @@ class _Request:
 
     def __init__(
         self,
-        link: _Link,
+        link: SavedLink,
         get: Get,
         client: Client | None,
         referrer: str | None,
@@ -218,7 +120,7 @@ class _Request:
         except Fail as error:
             return error, names_one_document(target)
         useful = bool(link.best([answer])) or link.halts(answer)
-        await link.keep(answer, [target, *self._hops])
+        await link.keep(answer, self._hops or self._reusable([target]))
         outage = answer.status >= 500 and not names_one_document(target)
         return answer, useful or (patient and excuses.is_pending(answer) and not outage)
 
@@ -233,12 +135,18 @@ class _Request:
                 await self._note_redirect(route.hops)
             raise
         finally:
-            self._hops = route.hops
+            self._hops = self._reusable(route.hops)
             if self._client:
                 self._client.route = None
         if not (self._link.best([answer]) or self._link.halts(answer) or excuses.is_spent(answer)):
             await self._note_redirect(route.hops)
         return answer
+
+    def _reusable(self, hops: list[str]) -> list[str]:
+        """Those whose answer would be the same after another link."""
+        if self._client and any(map(self._client.has_cookies_for, hops)):
+            return list(filter(surely_names_one_document, hops[-1:]))
+        return hops
 
     def _ends_at(self, answer: Answer) -> bool:
         link = self._link
@@ -252,14 +160,12 @@ class _Request:
         if url not in self._locked:
             self._locked.add(url)
             await self._locks.enter_async_context(link.saved.lock(url))
-        hop = _Link(link.saved, link.config, url, url, link.lists)
+        hop = SavedLink(link.saved, link.config, url, url, link.lists)
         return await hop.saved_answer()
 
     async def _note_redirect(self, hops: list[str]) -> None:
+        hops = self._reusable(hops)
         if not hops or not self._link.config.single_use or hops[-1] in self._targets:
-            return
-        # In a session, a bare address may by then stand for another run's document.
-        if not names_one_document(hops[-1]) and self._client and self._client.cookies:
             return
         self._targets = [hops[-1], *self._targets[: MAX_KEPT - 1]]
         redirects = [

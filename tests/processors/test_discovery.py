@@ -187,6 +187,33 @@ async def test_links_that_act_are_requested_by_neither_discovery_nor_the_draft(
     assert [request.path for request in portal.requests] == ["/c/one"]
 
 
+async def test_a_draft_keeps_out_a_tracked_action_of_a_later_notice(draft, pipeline, portal):
+    def tracked(number):
+        anchors = {f"a{number}": "Download invoice", f"b{number}": "Unsubscribe"}
+        html = (f'<a href="{portal.url}/click?u={u}">{words}</a>' for u, words in anchors.items())
+        return notice("".join(html), html=True)
+
+    portal.routes["GET /click"] = lambda _: Reply.pdf(pdf("a"))
+    await pipeline.run((await draft(tracked(1))).config, tracked(2))
+    assert [request.query for request in portal.requests] == [{"u": "a2"}]
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "types"),
+    [
+        (Reply.json({"result": "negative"}), FOLLOW, ["json"]),
+        (Reply.page("<script>location = '/files/a.pdf'</script>"), FOLLOW, ["pdf"]),
+        (Reply.page('<iframe src="/viewer?file=%2Ffiles%2Fa.pdf">'), FOLLOW, ["pdf"]),
+        (Reply.pdf(pdf("a")), (), ["pdf"]),
+    ],
+)
+async def test_the_draft_says_which_types_to_expect(draft, prove, portal, reply, options, types):
+    portal.routes["GET /report"] = lambda _: reply
+    drafted = await draft(notice(f"{portal.url}/report"), *options)
+    assert drafted.config["fetch"]["expect"] == {"types": types}
+    await prove(drafted)
+
+
 async def test_a_person_can_say_which_links_are_documents(draft, prove, portal):
     message = notice(f"{portal.url}/files/a.pdf {portal.url}/files/stop-order.pdf")
     drafted = await draft(message, *FOLLOW, "--links", "stop")

@@ -70,6 +70,7 @@ def test_a_file_is_whole_with_trailing_bytes_and_not_when_cut(name):
         (bytes(99), "a.pdf", "claims to be pdf, but does not start as one"),
         (b"<!DOCTYPE html><p>Sorry", "a.csv", "claims to be csv, but is html"),
         (zipped({}), "empty.zip", None),
+        (b"<br /><b>Warning</b>: old call<br />" + pdf("a"), "a.pdf", None),
         (b"", "a.docx", "is empty"),
         (b"<table><tr><td>1", "export.xls", None),
         (b"RIFF\0\0\0\0WEBP", "a.jpg", None),

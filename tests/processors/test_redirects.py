@@ -1,5 +1,7 @@
 """The way from a link to its file."""
 
+import base64
+
 import pytest
 
 from demo.portal import Reply, pdf
@@ -86,6 +88,15 @@ async def test_the_file_is_reached_once_and_the_recording_repeats_it(
     assert "48215550" not in recording
 
 
+async def test_a_file_inside_a_page_is_taken_from_it(pipeline, portal, storage):
+    page = f'<embed src="data:application/pdf;base64,{base64.b64encode(pdf("a")).decode()}">'
+    run = await fetch(pipeline, portal, Reply.page(page), follow=[{"select": "embed"}])
+    assert await pipeline.documents() == [("inbox", "document.pdf", pdf("a"))]
+    options, _ = await carried(pipeline, run, storage)
+    message = await pipeline.blobs.get(run.fields["input"]["message"])
+    assert (await pipeline.run(run.fields["config"], message, dry=options)).outcome == run.outcome
+
+
 async def test_a_page_that_refreshes_itself_is_watched_or_else_retried(pipeline, portal):
     def waiting(seconds):
         return Reply.page(f"<meta http-equiv=refresh content={seconds}>Preparing", cookie="JOB=1")
@@ -125,12 +136,14 @@ async def test_links_that_lead_to_one_address_request_it_once(pipeline, portal, 
     assert (await pipeline.documents(), portal.hits("/once/a")) == (STORED, 1), run.error
 
 
-@pytest.mark.parametrize("follow", [[], [{"select": "a"}]])
-async def test_a_bare_address_behind_two_links_is_two_documents(pipeline, portal, follow):
+@pytest.mark.parametrize(
+    ("follow", "query"), [([], ""), ([], "?app=2&as=original"), ([{"select": "a"}], "")]
+)
+async def test_a_bare_address_behind_two_links_is_two_documents(pipeline, portal, follow, query):
     def choose(_, name):
         cookie = f"CHOSEN={name}"
         page = Reply.page("<a href=/download>Get</a>", cookie=cookie)
-        return page if follow else Reply.redirect("/download", cookie)
+        return page if follow else Reply.redirect(f"/download{query}", cookie)
 
     portal.routes[r"GET /choose/(\w)"] = choose
     portal.routes["GET /download"] = lambda request: Reply.pdf(pdf(request.cookie("CHOSEN")))
