@@ -10,23 +10,10 @@ import tempfile
 from pathlib import Path
 
 from tests.chaos.checker import check, links_cut_off, stalled_seconds
-from tests.chaos.cluster import cluster
+from tests.chaos.cluster import FAULTS, cluster
+from tests.chaos.explain import explain_stalls
 from tests.chaos.harness import run_chaos
 from tests.support.servers import started_servers
-
-
-async def _explain_stalls(sql, seen):
-    stalls = await stalled_seconds(sql, seen.outages)
-    for id in sorted(stalls, key=stalls.get)[-3:]:
-        print(f"Run {id} stood still for {stalls[id]:.1f} s:")
-        for row in await sql(
-            """SELECT step, attempt, dispatched_at::time(1)::text AS sent,
-                finished_at::time(1)::text AS finished, attempt.error ->> 'type' AS error
-            FROM attempt JOIN run ON run.id = run_id
-            WHERE lock_id = $1 ORDER BY dispatched_at""",
-            id,
-        ):
-            print("   ", *row.values())
 
 
 async def main(servers, folder, options):
@@ -35,7 +22,7 @@ async def main(servers, folder, options):
         sql = running.engine.sql
         broken = await check(sql, seen)
         stalls = sorted((await stalled_seconds(sql, seen.outages)).values())
-        await _explain_stalls(sql, seen)
+        await explain_stalls(running.engine, seen.outages)
         [rows] = await sql("SELECT (SELECT count(*) FROM run) AS runs, count(*) FROM attempt")
     repeats = len(seen.executions) - len({tuple(line[:3]) for line in seen.executions})
     sent = sum(len(case.endings) for case in seen.cases)
@@ -60,6 +47,7 @@ parser = argparse.ArgumentParser(description="Faults under load, and then the in
 parser.add_argument("--runs", type=int, default=2000)
 parser.add_argument("--faults", type=int, default=50)
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--only", nargs="+", choices=FAULTS, default=FAULTS, help="kinds of fault")
 options = parser.parse_args()
 logging.getLogger("aiormq").setLevel(logging.CRITICAL)
 logs = Path(tempfile.mkdtemp(prefix="headrace-chaos-"))

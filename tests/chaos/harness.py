@@ -28,12 +28,12 @@ _PROBE = {"orders": {}, "work": 0}
 _FAULTS_FOR_A_DEADLY_MAIL = 25
 
 
-async def run_chaos(cluster, *, runs, faults, seed):
+async def run_chaos(cluster, *, runs, faults, seed, only=FAULTS):
     """`runs` notifications at least. The first fault is the upgrade."""
     engine, random = cluster.engine, Random(seed)
     await load.prepare(engine, cluster.portal)
     await _bind_events(engine)
-    deck = [fault for _ in range(faults) for fault in random.sample(FAULTS, len(FAULTS))]
+    deck = [fault for _ in range(faults) for fault in random.sample(only, len(only))]
     deck = [UPGRADE, *deck][:faults]
     cases, batches = await _planned(Load(engine, cluster.portal, random), runs, faults)
 
