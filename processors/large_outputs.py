@@ -39,6 +39,8 @@ async def _fitted(step: Step, value: object) -> Json:
     output: Json = to_jsonable_python(value or {})
     if len(whole := to_json(output)) <= MAX_OUTPUT_BYTES:
         return output
+    # A sealed document is the one that a person must not miss.
+    output.get("passed_over", []).sort(key=lambda part: not part["why"].startswith("restricted"))
     if hidden := output.get("passed_over", [])[SHOWN_PASSED_OVER:]:
         rest = PassedOver(name=f"and {len(hidden):,} more", type="", why=f"see {WHOLE}")
         output["passed_over"][SHOWN_PASSED_OVER:] = [rest.model_dump()]

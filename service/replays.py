@@ -5,11 +5,13 @@ from uuid import UUID, uuid4
 from domain.errors import Conflict, NotFound
 from domain.outcome import ENDED
 from domain.requests import Replay
+from domain.runs import kept_steps
+from domain.stale_steps import any_stale
 from headrace_sdk.messages import ReplayOptions
 from service import starts
 from service.engine import Engine
 from service.starts import Started
-from store import audit, runs
+from store import audit, runs, steps
 
 
 async def replay(
@@ -41,6 +43,9 @@ async def replay(
                 f"the live version uses {source.template.name} v{source.template.version}, and the"
                 f' run used {old.template.name} v{old.template.version}: replay it from "start"'
             )
+        if not from_start:
+            kept = kept_steps(old.template, await steps.statuses(tx, run_id))
+            from_start = any_stale(old.template, kept, old.source.config, source.config)
         saved = await starts.save(
             tx,
             old.replay(once_as or uuid4(), source, options, from_start=from_start),
@@ -50,7 +55,8 @@ async def replay(
             external_id=state["external_id"],
         )
         assert saved is not None
-        detail = {"from": request.from_, "version": request.version, "replay": saved.run.id}
+        began = "start" if from_start else "failed"
+        detail = {"from": began, "version": request.version, "replay": saved.run.id}
         detail |= options.model_dump(exclude_defaults=True)
         await audit.record(tx, actor, "run.replay", run_id, request.reason, **detail)
     await starts.set_off(engine, saved)
