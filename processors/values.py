@@ -12,11 +12,12 @@ from processors import placeholders
 from processors.config.values import Totp, Value
 from processors.placeholders import Fields
 
-_CODE_SECONDS = 30
+CODE_SECONDS = 30
 _SHORTEST_SESSION_COOKIE = 16  # shorter ones hold such things as a language or a case number
 
 
 def resolve(step: Step, value: Value, place: str, fields: Fields | None = None) -> str:
+    """A login takes its values from `processors.fetch.codes`, which gives no code twice."""
     if isinstance(value, Secret):
         return step.secret(value)
     if isinstance(value, Totp):
@@ -38,13 +39,17 @@ def headers(
     }
 
 
-def secrets_in(step: Step, config: object) -> Iterator[str]:
-    """The values of all the secrets that a piece of raw config names."""
+def secret_references(config: object) -> Iterator[dict[str, object]]:
     if isinstance(config, dict) and "$secret" in config:
-        yield step.secret(config)
+        yield config
     elif isinstance(config, dict | list):
         for child in config.values() if isinstance(config, dict) else config:
-            yield from secrets_in(step, child)
+            yield from secret_references(child)
+
+
+def secrets_in(step: Step, config: object) -> Iterator[str]:
+    """The values of all the secrets that a piece of raw config names."""
+    return map(step.secret, secret_references(config))
 
 
 def conceal_cookies(step: Step, cookies: Iterable[str]) -> None:
@@ -57,11 +62,7 @@ def one_time_code(seed: str, at: float) -> str:
     """RFC 6238, as authenticator apps use it: six digits, SHA-1, thirty seconds."""
     letters = "".join(seed.split()).rstrip("=")
     key = base64.b32decode(letters + "=" * (-len(letters) % 8), casefold=True)
-    return TOTP(key, 6, SHA1(), _CODE_SECONDS, enforce_key_length=False).generate(at).decode()
-
-
-def next_code_at(after: float) -> float:
-    return (after // _CODE_SECONDS + 1) * _CODE_SECONDS
+    return TOTP(key, 6, SHA1(), CODE_SECONDS, enforce_key_length=False).generate(at).decode()
 
 
 def at_path(document: object, path: str) -> object:

@@ -5,81 +5,135 @@ from contextlib import suppress
 from playwright.async_api import Error, Locator
 
 from headrace_sdk import Fail, Halt, Retry, Step
-from processors import placeholders, redaction, values
+from headrace_sdk.errors import ServiceDown
+from processors import placeholders
+from processors.browser import failures, later_passes
 from processors.browser.driver import Driver, Missing
+from processors.browser.login import BrowserLogin
+from processors.browser.login_actions import LoginActions, is_fixed_entry
 from processors.browser.passes import Pass
 from processors.config.login import Action, Browser
 from processors.config.portal import Fetch
-from processors.fetch import answers
+from processors.config.values import Totp
+from processors.fetch import codes
 from processors.fetch.answers import MAX_FOLLOWED, Answer
-from processors.fetch.links import Get, answer_once, document
-from processors.fetch.login import Rejected
-from processors.fetch.recording import private_values, scrubbed
+from processors.fetch.findings import document
+from processors.fetch.requesting import (
+    Get,
+    answer_once,
+    keep_answer,
+    onward_identity,
+    saved_answer,
+)
 from processors.fetch.saved import Saved
-from processors.redaction import excerpt, shown
 
 OPTIONAL_SECONDS = 3.0
 
 
 class Performance:
     def __init__(
-        self, step: Step, driver: Driver, config: Browser, fetch: Fetch, one: Pass
+        self,
+        step: Step,
+        driver: Driver,
+        login: BrowserLogin | None,
+        login_actions: LoginActions | None,
+        config: Browser,
+        fetch: Fetch,
+        one: Pass,
     ) -> None:
+        self.documents: list[Answer] = []
+        self.lost_its_way = False
+        """It failed because an element or a download did not come."""
         self._step = step
         self._driver = driver
+        self._login = login
+        self._login_actions = login_actions
         self._config = config
         self._fetch = fetch
         self._pass = one
         self._saved = Saved(step, fetch.single_use)
-        self._documents: list[Answer] = []
         self._on_page = True
         """False after a `goto` that gave a file: the actions meant for its page are passed over."""
 
-    async def run(self) -> list[Answer]:
+    async def run(self) -> None:
+        arrivals, login = self._driver.window.arrivals, self._login
+        arrivals.recall, arrivals.keep = self._recall, self._remember
         place = "browser.actions"
         try:
-            for index, action in enumerate(self._config.actions):
+            actions, logging_in, needed = self._config.actions, self._login_actions, 0
+            for index, action in enumerate(actions):
                 place = f"browser.actions[{index}] ({action.verb})"
-                await self._perform(action, place)
-            if not self._documents and not any(a.download for a in self._config.actions):
-                seconds = self._config.timeout.total_seconds()
-                await self._take("by itself", lambda _: self._driver.receive(seconds))
-        except (Missing, Error, Fail, Retry) as error:
-            raise await self._explained(error, place) from None
-        except Rejected:  # its page is about to be quoted
-            values.conceal_cookies(self._step, await self._driver.window.cookies())
+                if (
+                    login
+                    and login.may_have_session
+                    and logging_in
+                    and index in logging_in.indexes[:1]
+                ):
+                    needed = await later_passes.first_needed(
+                        self._driver, self._config, logging_in, self._pass
+                    )
+                if index >= needed:
+                    await self._perform(index, place)
+            if not self.documents and not any(a.download or a.print for a in actions):
+                await self._take_what_comes()
+        except ServiceDown:
             raise
-        return self._documents
+        except (Missing, Error, Fail, Retry, Halt) as error:
+            self.lost_its_way = isinstance(error, Missing)
+            await self._keep_untaken()
+            explained = (
+                error
+                if isinstance(error, Halt)
+                else await failures.explained(self._step, self._driver.window, error, place)
+            )
+            if login:
+                with suppress(Error, IndexError):  # the browser may be what broke
+                    await login.judge(explained)
+            raise explained from None
+        if login:
+            await login.judge(None)
 
-    async def _perform(self, action: Action, place: str) -> None:
+    async def _perform(self, index: int, place: str) -> None:
+        action = self._config.actions[index]
         if not self._on_page and not action.goto:
             return
-        if action.side_effect and not self._step.may(f"{action.verb} {action.target}"):
+        name = "print the page" if action.print else f"{action.verb} {action.target}"
+        if action.side_effect and not self._step.may(name):
             return
         seconds = (action.timeout or self._config.timeout).total_seconds()
+        if self._login and not (action.fill or action.select or action.check or action.click):
+            self._login.before_sending()
         if action.goto:
             await self._goto(action.goto, place, seconds)
+        elif action.print:
+            await self._print(action, place, seconds)
         elif action.press and action.value is None:
+            self._driver.window.arrivals.touched = True
             await self._driver.window.pages[0].keyboard.press(action.press)
         else:
-            await self._on_element(action, place, seconds)
+            await self._on_element(index, place, seconds)
         await self._driver.inspect()
 
-    async def _on_element(self, action: Action, place: str, seconds: float) -> None:
-        fields = self._pass.fields
+    async def _on_element(self, index: int, place: str, seconds: float) -> None:
+        action, fields = self._config.actions[index], self._pass.fields
         selector = placeholders.fill(action.target, fields, place, placeholders.in_selector)
         patience = OPTIONAL_SECONDS if action.optional and not action.timeout else seconds
 
-        def value() -> str:
-            return values.resolve(self._step, action.value or "", place, fields)
+        async def value() -> str:
+            return await codes.resolve(self._step, action.value or "", place, fields)
 
         try:
-            text = value() if action.expect else None
+            text = await value() if action.expect else None
             found = await self._driver.find(selector, action.frame, patience, text or None)
         except Missing:
             if action.optional:
                 return
             raise
+        if self._login and self._login_actions and not action.optional:
+            if index >= self._login_actions.indexes.stop:
+                self._login.got_further()
+            if index == self._login_actions.first_varying:
+                self._driver.home = self._driver.home or found.page.url
         if action.wait or action.expect:
             return
         count = await found.count()
@@ -87,91 +141,115 @@ class Performance:
             expected = f"at most {MAX_FOLLOWED} elements" if action.many else "one element"
             raise Fail(f"expected {expected} at {selector!r}, got {count}", "unexpected_response")
         timeout = seconds * 1000
+        self._driver.window.arrivals.touched = True
+        if self._login and (action.click or action.download):
+            await self._login.before_clicking(found.first)
         match action.verb:
             case "fill":
-                await found.fill(value(), timeout=timeout)
+                text = await value()
+                if self._login and await _is_credential(action, found):
+                    await self._login.before_typing(found)
+                    if isinstance(action.value, Totp):  # its last digit may send the form
+                        self._login.before_sending()
+                await found.fill(text, timeout=timeout)
             case "select":
-                await found.select_option(value(), timeout=timeout)
+                await found.select_option(await value(), timeout=timeout)
             case "press":
-                await found.press(value(), timeout=timeout)
+                await found.press(await value(), timeout=timeout)
             case "check":
                 await found.check(timeout=timeout)
             case "click":
                 await found.click(timeout=timeout)
             case "download":
-                for index in range(count):
-                    await self._download(found.nth(index), f"{selector} {index}", seconds)
+                for number in range(count):
+                    await self._download(found.nth(number), f"{selector} {number}", seconds)
 
     async def _goto(self, template: str, place: str, seconds: float) -> None:
         driver, link = self._driver, self._pass.link if template == "{link}" else None
         url = link or placeholders.fill(template, self._pass.fields, place, placeholders.in_url)
+        if self._login:
+            await self._login.before_leaving()
         page = await driver.fresh_page()
         if link and self._fetch.single_use:
-            identity = self._pass.identity
-            answer = await answer_once(self._saved, self._fetch, driver.request, link, identity)
+            answer = await answer_once(
+                *(self._saved, self._fetch, driver.request, link, self._pass.identity),
+                client=driver.client,
+            )
             self._on_page = answer.is_page and (answer.ok or answer.status in {401, 403})
             if self._on_page:
                 await driver.show(page, answer, seconds)
             else:
-                self._keep(answer)
+                await self._keep(answer)
             return
-        key = f"document {self._pass.identity if link else f'{self._pass.identity} {url}'}"
-        saved = await self._saved.get(key)
-        file = saved[0] if saved else await driver.open(page, url, seconds)
+        identity = self._pass.identity if link else f"{self._pass.identity} {url}"
+        saved = await saved_answer(self._saved, self._fetch, url, identity)
+        file = saved if saved and not saved.is_page else await driver.open(page, url, seconds)
         self._on_page = file is None
         if file:
-            await self._saved.upload(file)
-            self._keep(file)
-            await self._saved.put(key, file)
+            await keep_answer(self._saved, self._fetch, url, identity, file)
+            await self._keep(file)
 
     async def _download(self, element: Locator, position: str, seconds: float) -> None:
         # Its words tell a download from the others if the list has changed since the last attempt.
         label = await element.evaluate("e => e.closest('tr, li')?.innerText ?? e.innerText ?? ''")
         await self._take(f"{position} {label}", lambda _: self._driver.download(element, seconds))
 
+    async def _print(self, action: Action, place: str, seconds: float) -> None:
+        name = (
+            None
+            if action.print is True
+            else placeholders.fill(action.target, self._pass.fields, place)
+        )
+        if self._login:
+            await self._login.before_leaving()
+            await self._login.judge(None)  # or the page that refuses a password could be printed
+        await self._take(place, lambda _: self._driver.print(name, seconds))
+
+    async def _take_what_comes(self) -> None:
+        """Every file that the page starts or embeds by itself."""
+        driver, seconds = self._driver, self._config.timeout.total_seconds()
+        await self._take("by itself", lambda _: driver.receive(seconds))
+        for number in range(2, MAX_FOLLOWED + 1):
+            if not (answer := await driver.receive_another(seconds)):
+                return
+            await self._saved.put(f"document {self._pass.identity} by itself {number}", answer)
+            if answer.blob not in [kept.blob for kept in self.documents]:
+                await self._keep(answer)
+        raise Fail(f"the page starts {MAX_FOLLOWED} downloads or more", "limit")
+
     async def _take(self, which: str, get: Get) -> None:
         identity = f"{self._pass.identity} {which}"
         where = self._driver.window.pages[0].url.partition("?")[0]
         url = f"{where}?{identity}"  # an address that errors can show, and unique to the download
-        self._keep(await answer_once(self._saved, self._fetch, get, url, identity))
+        await self._keep(await answer_once(self._saved, self._fetch, get, url, identity))
 
-    def _keep(self, answer: Answer) -> None:
-        document(answer, self._fetch)
-        self._documents.append(answer)
+    async def _keep(self, answer: Answer) -> None:
+        """A file that a rule withholds is kept too, so that the run names it."""
+        with suppress(Halt):
+            document(answer, self._fetch, self._step)
+            if self._login:
+                await self._login.confirm()
+        self.documents.append(answer)
 
-    async def _explained(self, error: Exception, place: str) -> Exception:
-        window = self._driver.window
-        seen = kept = ""
-        cause: Exception | None = error
-        if isinstance(error, Missing | Error):
-            cause = window.trouble
-        with suppress(Error, IndexError):  # the browser may be what broke
-            values.conceal_cookies(self._step, await window.cookies())
-            sight = await window.sight(window.pages[0])
-            seen = f"; the page was {shown(sight.url)}: {excerpt(sight.readable)!r}"
-            cause = cause or answers.by_status(sight)
-            kept = await self._keep_evidence()
-        if isinstance(cause, Halt):
-            return cause
-        # The rest of Playwright's message is a call log, which repeats what was typed.
-        words = str(error).partition("\n")[0]
-        if cause and cause is not error:
-            words += f"; before that: {cause}"
-        message = redaction.without_tokens(f"{place}: {words}") + seen + kept
-        if isinstance(cause, Retry):
-            return Retry(message, cause.type, cause.after)
-        if isinstance(error, Error) and not seen:
-            return Retry(message, "browser_crashed")
-        return Fail(message, cause.type if isinstance(cause, Fail) else "unexpected_response")
+    async def _recall(self, url: str) -> Answer | None:
+        """Only behind a single-use link: a page such as the login form must be fresh."""
+        link = self._pass.link
+        if not link or not self._fetch.single_use or not self._driver.shows_saved_page:
+            return None
+        return await saved_answer(self._saved, self._fetch, url, onward_identity(link, url))
 
-    async def _keep_evidence(self) -> str:
-        step, window = self._step, self._driver.window
-        page = window.pages[0]
-        stem = f"failures/{step.run_id}/{step.step}-{step.attempt}"
-        inputs = [frame.locator("input") for frame in page.frames]  # they may hold secrets
-        picture = await page.screenshot(mask=inputs, mask_color="#ccc", timeout=10_000)
-        private = private_values(step, await window.cookies()) | {*redaction.tokens(page.url)}
-        html = scrubbed(await page.content(), private)
-        png = await step.blobs.put_at(f"{stem}.png", picture)
-        text = await step.blobs.put_at(f"{stem}.html", html.encode())
-        return f"; see {png['$blob']} and {text['$blob']}"
+    async def _remember(self, url: str, file: Answer) -> None:
+        if (link := self._pass.link) and self._fetch.single_use and self._driver.shows_saved_page:
+            await keep_answer(self._saved, self._fetch, url, onward_identity(link, url), file)
+
+    async def _keep_untaken(self) -> None:
+        """The next attempt opens the page again, which asks for the same one-time files."""
+        for arrival in self._driver.window.arrivals.waiting[:] if self._fetch.single_use else []:
+            with suppress(Error, Fail, Retry):
+                await self._driver.finish(arrival)
+
+
+async def _is_credential(action: Action, element: Locator) -> bool:
+    if not isinstance(action.value, str):
+        return True
+    return is_fixed_entry(action) and await element.evaluate("e => e.type") == "password"

@@ -1,25 +1,44 @@
 """Single moves in a window: open an address, find an element, receive a download."""
 
 import asyncio
+import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
-from playwright.async_api import Error, Locator, Page
+import regex
+from playwright.async_api import Download, Error, Locator, Page
 
 from headrace_sdk import Retry
-from processors import filetypes
+from processors.browser.arrivals import Arrival
 from processors.browser.window import Window
 from processors.config.login import Browser
 from processors.config.portal import Fetch
-from processors.fetch import answers
+from processors.fetch import answers, bodies, excuses
 from processors.fetch.answers import Answer
-from processors.fetch.client import Client, check_size
-from processors.fetch.login import Rejected
+from processors.fetch.client import Client
+from processors.fetch.refusals import SHORT_PAGE, Rejected, says_ended
 from processors.redaction import shown
 
 _POLL_SECONDS = 0.1
+_POLLS_AT_REST = 5
+_SOURCE = "e => e.matches('iframe, frame, embed, object') ? e.src || e.data : null"
+# With no viewer to show them in, Chromium does not even request these.
+_EMBEDDED_PDFS = """async () => {
+    const found = [];
+    for (const e of document.querySelectorAll("embed, object, iframe")) {
+        const url = e.src || e.data || "";
+        const type = url.startsWith("blob:")
+            ? await fetch(url).then(r => r.headers.get("content-type"), () => "")
+            : e.matches("iframe") ? "" : e.type || url.split("?")[0];
+        if (url && /pdf$/i.test(type) || url.startsWith("data:application/pdf")) found.push(url);
+    }
+    return found;
+}"""
+_SAVE = """url => !document.querySelector(`[src="${url}"], [data="${url}"]`) ? [] :
+    [Object.assign(document.createElement("a"), {href: url, download: "document"}).click()]"""
+_PRINTED_AT = regex.compile(rb"(?<=/(?:CreationDate|ModDate) \(D:)\d{14}")
 
 
 class Missing(Exception):
@@ -27,11 +46,19 @@ class Missing(Exception):
 
 
 class Driver:
-    def __init__(self, window: Window, client: Client, config: Browser, fetch: Fetch) -> None:
+    def __init__(
+        self, window: Window, client: Client, config: Browser, fetch: Fetch, source: str
+    ) -> None:
         self.window = window
-        self._client = client
+        self.client = client
+        self._source = source
         self._config = config
         self._fetch = fetch
+        self.shows_saved_page = False
+        self.home: str | None = None
+        """Where the first pass found the first element that differs from pass to pass."""
+        self._embeds: set[str] = set()
+        """The embedded files that have been opened, or that are not wanted."""
 
     async def inspect(self) -> None:
         """Raise what the config's rules make of the open pages."""
@@ -74,17 +101,15 @@ class Driver:
         page = self.window.context.pages[0] if self.window.pages else None
         page = page or await self.window.context.new_page()
         await self.window.keep_only([page])
-        self.forget()
-        return page
-
-    def forget(self) -> None:
-        self.window.downloads.clear()
-        self.window.embedded.clear()
+        self.window.arrivals.clear()
         self.window.trouble = None
+        self._embeds.clear()
+        self.shows_saved_page = False
+        return page
 
     async def open(self, page: Page, url: str, seconds: float) -> Answer | None:
         """Go to `url`. If that is a file and not a page, return it."""
-        self._client.hosts.check_link(url)
+        self.client.hosts.check_link(url)
         try:
             await page.goto(url, wait_until="domcontentloaded", timeout=seconds * 1000)
         except Error as error:
@@ -102,7 +127,7 @@ class Driver:
 
     async def request(self, url: str) -> Answer:
         """Request `url` as the browser would, but outside it, so that the answer can be saved."""
-        context, client = self.window.context, self._client
+        context, client = self.window.context, self.client
         agent = await self.window.pages[0].evaluate("navigator.userAgent")
         client.cookies.clear()
         for cookie in await context.cookies(url):
@@ -128,41 +153,93 @@ class Driver:
     async def show(self, page: Page, answer: Answer, seconds: float) -> None:
         """Load a page that has been requested already, without requesting it again."""
         await page.goto("about:blank")
-        await page.route(
-            "**/*",
-            lambda route: route.fulfill(body=answer.text, content_type="text/html; charset=utf-8"),
-            times=1,
-        )
-        await self.open(page, answer.url, seconds)
+        self.window.arrivals.prepared = answer
+        self.shows_saved_page = True
+        # Its script may start a download before it has loaded, which then waits to be taken.
+        with suppress(Error):
+            await page.goto(answer.url, wait_until="commit", timeout=seconds * 1000)
+        await self.inspect()
 
     async def download(self, element: Locator, seconds: float) -> Answer:
         """Click `element`, or open the file that it embeds."""
-        before = self.window.pages
-        self.forget()
-        source = await element.evaluate(
-            "e => e.matches('iframe, frame, embed, object') ? e.src || e.data : null",
-            timeout=seconds * 1000,
-        )
-        if source:
-            self.window.embedded.append(source)
-        else:
-            await element.click(timeout=seconds * 1000, no_wait_after=True)
-        answer = await self.receive(seconds)
-        await self.window.keep_only(before)
+        window, before = self.window, self.window.pages
+        source = await element.evaluate(_SOURCE, timeout=seconds * 1000)
+        self._embeds |= {*await window.gather(_EMBEDDED_PDFS)}
+        window.trouble = None
+        with window.arrivals.asking():
+            if source:
+                await self._open_embedded(source, seconds)
+            else:
+                await element.click(timeout=seconds * 1000, no_wait_after=True)
+            answer = await self.receive(seconds)
+        await window.keep_only(before)
         return answer
 
     async def receive(self, seconds: float) -> Answer:
         async for _ in self._polls(seconds):
-            if self.window.downloads:
-                return await self._finish()
-            if self.window.embedded:
-                with suppress(Error):  # a navigation that turns into a download ends as an error
-                    tab = await self.window.context.new_page()
-                    await tab.goto(self.window.embedded.pop(0), timeout=seconds * 1000)
+            if arrival := self.window.arrivals.take():
+                return await self.finish(arrival)
+            await self._open_next_embedded(seconds)
         raise Missing(f"expected a download within {seconds:g} s")
 
-    async def _finish(self) -> Answer:
-        download = self.window.downloads.pop(0)
+    async def receive_another(self, seconds: float) -> Answer | None:
+        """None once the pages have come to rest."""
+        resting = 0
+        async for _ in self._polls(seconds):
+            if arrival := self.window.arrivals.take():
+                return await self.finish(arrival)
+            if await self._open_next_embedded(seconds):
+                return await self.receive(seconds)
+            if (resting := 0 if self.window.is_busy else resting + 1) > _POLLS_AT_REST:
+                break
+        return None
+
+    async def _open_next_embedded(self, seconds: float) -> bool:
+        for source in await self.window.gather(_EMBEDDED_PDFS):
+            if source not in self._embeds and not self.window.arrivals.was_asked_for(source):
+                self._embeds.add(source)
+                await self._open_embedded(source, seconds)
+                return True
+        return False
+
+    async def _open_embedded(self, source: str, seconds: float) -> None:
+        if not source.startswith("http"):  # it exists only in the page that made it
+            await self.window.gather(f"({_SAVE})({json.dumps(source)}).map(String)")
+            return
+        referer = self.window.pages[0].url
+        with suppress(Error):  # a navigation that turns into a download ends as an error
+            tab = await self.window.context.new_page()
+            await tab.goto(source, referer=referer, timeout=seconds * 1000)
+
+    async def print(self, name: str | None, seconds: float) -> Answer:
+        page = self.window.pages[0]
+        await page.wait_for_load_state(timeout=seconds * 1000)
+        with suppress(Error):  # some pages never stop asking
+            await page.wait_for_load_state("networkidle", timeout=seconds * 1000)
+        await self.inspect()
+        sight = await self.window.sight(page)
+        if ruling := answers.by_status(sight):
+            raise ruling
+        if await self.window.asks_for_password() or says_ended(sight.text):
+            raise Missing("expected a page to print, got one that asks for a login")
+        if len(sight.text) < SHORT_PAGE and (excuses.is_outage(sight) or excuses.is_spent(sight)):
+            raise Missing("expected a page to print, got one that says it is not available")
+        # With the time in it, no two prints of one page would be the same document.
+        pdf = _PRINTED_AT.sub(b"20000101000000", await page.pdf(print_background=True))
+        path = self.window.folder / "printed"
+        path.write_bytes(pdf)
+        name = name or (await page.title()).replace("/", "-") or "page"
+        return await self._read(path, page.url, name)
+
+    async def finish(self, arrival: Arrival) -> Answer:
+        answer = (
+            arrival.file if isinstance(arrival.file, Answer) else await self._save(arrival.file)
+        )
+        if arrival.address:
+            await self.window.arrivals.keep(arrival.address, answer)
+        return answer
+
+    async def _save(self, download: Download) -> Answer:
         url = download.url if download.url.startswith("http") else download.page.url
         seconds = self._fetch.timeout.total_seconds()
         deadline = time.monotonic() + seconds
@@ -170,7 +247,7 @@ class Driver:
         try:
             while not ending.done():
                 await asyncio.wait([ending], timeout=_POLL_SECONDS)
-                check_size(_largest(self.window.folder), url, self._fetch)
+                bodies.check_size(_largest(self.window.folder), url, self._fetch)
                 if time.monotonic() > deadline:
                     message = f"{shown(url)} took longer than fetch.timeout, {seconds:g} s"
                     raise Retry(message, "timeout")
@@ -178,8 +255,10 @@ class Driver:
             ending.cancel()
         if failure := ending.result():
             raise Retry(f"the download of {shown(url)} broke off: {failure}", "network")
-        path, name = await download.path(), download.suggested_filename
-        return answers.read_answer(path, url, 200, filetypes.UNKNOWN, name)
+        return await self._read(await download.path(), url, download.suggested_filename)
+
+    async def _read(self, path: Path, url: str, name: str) -> Answer:
+        return await bodies.read_body(path, url, 200, {}, self._fetch, self._source, name=name)
 
 
 def _largest(folder: Path) -> int:

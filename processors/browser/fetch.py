@@ -1,7 +1,12 @@
 """browser.fetch"""
 
-from headrace_sdk import Fail, Step
-from processors import outputs
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from headrace_sdk import Fail, Halt, Step
+from processors import outputs, values
+from processors.browser.login_actions import login_actions
 from processors.browser.passes import Pass, passes
 from processors.browser.program import what_is_missing
 from processors.config.login import Browser
@@ -11,13 +16,17 @@ from processors.config.values import section
 from processors.fetch.accounts import Account
 from processors.fetch.answers import Answer
 from processors.fetch.client import open_client
+from processors.fetch.findings import Findings
 from processors.fetch.hosts import Hosts
-from processors.fetch.links import document
-from processors.fetch.login import Rejected
 from processors.fetch.recording import Player, Recorder
+from processors.fetch.refusals import Rejected
 from processors.fetch.saved import Saved
 from processors.outputs import Fetched, Parsed
 from processors.redaction import excerpt, shown
+
+if TYPE_CHECKING:
+    from processors.browser.driver import Driver
+    from processors.browser.login import BrowserLogin
 
 _NOTHING = Answer(url="", status=204, name="", type="", size=0)
 """Recorded for a pass that found nothing to download."""
@@ -27,61 +36,110 @@ async def fetch_in_browser(step: Step) -> Fetched:
     config = section(step.config, "browser", Browser)
     fetch = section(step.config, "fetch", Fetch)
     parsed = outputs.needed(step, "parse", Parsed)
-    todo = passes(config, section(step.config, "parse", Parse), parsed)
+    todo = passes(config, section(step.config, "parse", Parse), parsed, step.source.name)
     mode = step.dry_run_options.fetch
     if mode == "none":
         for one in todo:
             step.may(f"fetch {_about(one)}")
         return Fetched(skipped=bool(todo))
-    recorder, player = Recorder(step, fetch), Player(step)
-    documents = []
-    for one in todo:
-        if mode == "recorded":
-            found = await player.answers(one.asked, _about(one))
-        else:
-            found = await _live(step, config, fetch, one)
-            recorder.add(one.asked, *found or [_NOTHING])
-        documents += [document(answer, fetch) for answer in found if answer.blob]
-    return Fetched(documents=documents, recording=await recorder.save(()))
+    recorder, player, findings = Recorder(step, fetch), Player(step), Findings(step, fetch)
+    async with _Browsing(step, config, fetch, todo).opened() as browsing:
+        for one in todo:
+            if mode == "recorded":
+                found, halt = await player.answers(one.asked, _about(one)), None
+            else:
+                found, halt = await browsing.perform(one)
+                if not halt:
+                    recorder.add(one.asked, *found or [_NOTHING])
+            for answer in found:
+                if answer.status != _NOTHING.status:
+                    findings.add(answer, one.link)
+            if halt:
+                findings.withhold(one.link, halt)
+    return findings.fetched(await recorder.save(()))
 
 
 def _about(one: Pass) -> str:
     return f"{shown(one.link) if one.link else 'this notice'} with the browser"
 
 
-async def _live(step: Step, config: Browser, fetch: Fetch, one: Pass) -> list[Answer]:
-    saved = Saved(step, fetch.single_use)
-    key = f"pass {one.identity} {[action.model_dump_json() for action in config.actions]}"
-    async with saved.lock(key):
-        if done := await saved.get(key):
-            return done
-        found = await _guarded(step, config, fetch, one)
-        # A dry run has skipped the side effects, so a real run must still go through the actions.
-        if found and not step.dry_run:
-            await saved.put(key, *found)
-        return found
+class _Browsing:
+    """The passes of one step. A window in which a login was accepted serves the later ones."""
 
+    def __init__(self, step: Step, config: Browser, fetch: Fetch, todo: list[Pass]) -> None:
+        self._step = step
+        self._config = config
+        self._fetch = fetch
+        self._login_actions = login_actions(config, step.config, todo)
+        self._account: Account | None = None
+        self._turn, self._window = AsyncExitStack(), AsyncExitStack()
+        self._driver: Driver
+        self._login: BrowserLogin | None = None
 
-async def _guarded(step: Step, config: Browser, fetch: Fetch, one: Pass) -> list[Answer]:
-    if not config.rejected:
-        return await _browse(step, config, fetch, one)
-    account = await Account.open(step, step.source.name, step.config["browser"])
-    async with account.turn():
-        await account.load()
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator["_Browsing"]:
+        async with self._turn, self._window:
+            yield self
+
+    async def perform(self, one: Pass) -> tuple[list[Answer], Halt | None]:
+        """What the pass downloaded, and the halt that ended it early."""
+        step, saved = self._step, Saved(self._step, self._fetch.single_use)
+        # Before any link's lock, or two steps could each hold what the other waits for.
+        if self._login_actions and not self._account:
+            self._account = await Account.open(step, "browser", self._login_actions.account)
+            await self._turn.enter_async_context(self._account.turn())
+        key = f"pass {one.identity} {[action.model_dump_json() for action in self._config.actions]}"
+        async with saved.lock(key):
+            if done := await saved.get(key):
+                return done, None
+            found, halt = await self._browse(one)
+            whole = not halt and all(answer.blob for answer in found)
+            # A dry run has skipped the side effects, so a real run must still do the actions.
+            if found and whole and not step.dry_run:
+                await saved.put(key, *found)
+            return found, halt
+
+    async def _browse(self, one: Pass) -> tuple[list[Answer], Halt | None]:
+        if missing := what_is_missing():
+            raise Fail(missing, "browser_missing")
+        from processors.browser.actions import Performance
+
+        logged_in = self._login is not None and self._login.may_have_session
+        if not logged_in:
+            await self._open_window()
+        login = self._login
+        performance = Performance(
+            self._step, self._driver, login, self._login_actions, self._config, self._fetch, one
+        )
         try:
-            return await _browse(step, config, fetch, one)
+            await performance.run()
+        except Halt as halt:
+            return performance.documents, halt
         except Rejected as rejected:
-            raise await account.reject(rejected.rule, repr(excerpt(rejected.answer.text))) from None
+            assert login, "browser.rejected makes an account"
+            values.conceal_cookies(self._step, await self._driver.window.cookies())
+            raise await login.reject(rejected.rule, repr(excerpt(rejected.answer.text))) from None
+        except Fail:
+            again = logged_in and login and login.accepted and performance.lost_its_way
+            if not again or performance.documents:
+                raise
+            # The session may have ended, or the actions may need a window that has seen nothing.
+            self._login = None
+            return await self._browse(one)
+        return performance.documents, None
 
+    async def _open_window(self) -> None:
+        from processors.browser.driver import Driver
+        from processors.browser.login import BrowserLogin
+        from processors.browser.window import open_window
 
-async def _browse(step: Step, config: Browser, fetch: Fetch, one: Pass) -> list[Answer]:
-    if missing := what_is_missing():
-        raise Fail(missing, "browser_missing")
-    from processors.browser.actions import Performance
-    from processors.browser.driver import Driver
-    from processors.browser.window import open_window
-
-    hosts = Hosts(config.allowed_hosts or fetch.allowed_hosts, "browser.allowed_hosts")
-    async with open_window(hosts) as window, open_client(fetch, hosts) as client:
-        driver = Driver(window, client, config, fetch)
-        return await Performance(step, driver, config, fetch, one).run()
+        config, fetch, source = self._config, self._fetch, self._step.source.name
+        await self._window.aclose()
+        if self._account:
+            await self._account.check()
+        hosts = Hosts(config.allowed_hosts or fetch.allowed_hosts, "browser.allowed_hosts")
+        window = await self._window.enter_async_context(open_window(hosts))
+        client = await self._window.enter_async_context(open_client(fetch, hosts, source=source))
+        self._driver = Driver(window, client, config, fetch, source)
+        if self._account:
+            self._login = BrowserLogin(window, self._account)

@@ -9,10 +9,11 @@ import ipaddress
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 
+from processors.browser import upstream
 from processors.fetch.hosts import Hosts
 
 _CONNECT, _IPV4, _NAME = 1, 1, 3
-_GRANTED, _NOT_ALLOWED, _UNREACHABLE = 0, 2, 4
+_GRANTED, _NOT_ALLOWED = 0, 2
 
 
 @asynccontextmanager
@@ -34,7 +35,7 @@ async def open_gate(hosts: Hosts) -> AsyncIterator[str]:
 
 
 async def _serve(hosts: Hosts, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with closing(writer), suppress(OSError, EOFError, UnicodeError):
+    with closing(writer), suppress(OSError, EOFError, ValueError, asyncio.LimitOverrunError):
         _, methods = await reader.readexactly(2)
         await reader.readexactly(methods)
         writer.write(b"\x05\x00")
@@ -47,12 +48,9 @@ async def _serve(hosts: Hosts, reader: asyncio.StreamReader, writer: asyncio.Str
         if command != _CONNECT or not hosts.allows(host, port):
             writer.write(_reply(_NOT_ALLOWED))
             return
-        try:
-            far_reader, far_writer = await asyncio.open_connection(host, port)
-        except OSError:
-            writer.write(_reply(_UNREACHABLE))
-            return
+        # Granted at once, since the way on depends on what the browser speaks.
         writer.write(_reply(_GRANTED))
+        far_reader, far_writer = await upstream.connect(host, port, reader)
         await asyncio.gather(_copy(reader, far_writer), _copy(far_reader, writer))
 
 

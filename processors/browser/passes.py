@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from processors import placeholders
-from processors.config.login import Browser
+from processors.config.login import Action, Browser
 from processors.config.notice import Parse
 from processors.mail.notice import link_identity
 from processors.outputs import Parsed
@@ -21,15 +21,18 @@ class Pass:
     """What its downloads are recorded under."""
 
 
-def passes(config: Browser, parse: Parse, parsed: Parsed) -> list[Pass]:
-    templates = [action.target for action in config.actions]
-    templates += [action.value for action in config.actions if isinstance(action.value, str)]
+def templates_of(action: Action) -> list[str]:
+    return [action.target, *([action.value] if isinstance(action.value, str) else [])]
+
+
+def passes(config: Browser, parse: Parse, parsed: Parsed, source: str) -> list[Pass]:
+    templates = [template for action in config.actions for template in templates_of(action)]
     used = sorted({name for template in templates for name in placeholders.names(template)})
     by_link = "link" in used
     if by_link and not parsed.links:
         return []
     result = []
-    every = {**parsed.fields, "link": parsed.links}
+    every = {**placeholders.with_source(source, parsed.fields), "link": parsed.links}
     for fields in placeholders.each(templates, every, "browser.actions"):
         link = placeholders.values(fields, "link")[0] if by_link else None
         given = {name: placeholders.values(fields, name) for name in used}

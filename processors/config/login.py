@@ -4,9 +4,9 @@
 # ruff: noqa: RUF012
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, WithJsonSchema
 
 from processors.config.portal import Signs
 from processors.config.values import (
@@ -20,14 +20,43 @@ from processors.config.values import (
 )
 
 
+class FromPage(Section):
+    page: Text
+    """A selector for the element of the last page whose `content`, `value` or text is meant."""
+
+
+class FromCookie(Section):
+    cookie: Text
+
+
+_VALUE_SCHEMA = TypeAdapter(Value).json_schema()
+_TEXT_SCHEMA = TypeAdapter(Text).json_schema()
+LoginValue = Annotated[
+    Value | FromPage | FromCookie,
+    WithJsonSchema(
+        _VALUE_SCHEMA
+        | {
+            "properties": _VALUE_SCHEMA["properties"]
+            | {"page": _TEXT_SCHEMA, "cookie": _TEXT_SCHEMA}
+        }
+    ),
+]
+"""A value, or one that the portal has just given out, such as a CSRF token."""
+
+
 class Submit(Section):
     form: Text = "form"
-    fields: dict[str, Value]
+    fields: dict[str, LoginValue] = {}
+    button: Text | None = None
+    """A selector for the button to press. By default, one that `fields` names, or the first."""
+    optional: bool = False
+    """Go on if the page has no such form."""
 
 
 class Post(Section):
     url: Url
-    body: dict[str, Value] = Field(alias="json")
+    body: dict[str, LoginValue] = Field(alias="json")
+    headers: dict[str, LoginValue] = {}
     token: Text | None = None
     """A dotted path to a bearer token in the JSON answer."""
 
@@ -46,7 +75,7 @@ class LoggedIn(Signs):
 
 class Session(Section):
     name: Text | None = None
-    """Sources that give one name and one login share a session. By default, the source's name."""
+    """Sources with the same login steps and secrets are one account, unless their names differ."""
     login: Annotated[list[LoginStep], Field(min_length=1, max_length=10)]
     logged_in: LoggedIn | None = None
     rejected: Signs | None = None
@@ -68,6 +97,7 @@ class Action(Choice):
         "wait": _ON_ELEMENT,
         "expect": ("value", *_ON_ELEMENT),
         "download": ("many", *_ON_ELEMENT),
+        "print": ("side_effect", "timeout"),
     }
     needs = {"fill": ("value",), "select": ("value",)}
 
@@ -81,6 +111,8 @@ class Action(Choice):
     wait: Text | None = None
     expect: Text | None = None
     download: Text | None = None
+    print: Literal[True] | Text | None = Field(default=None, exclude_if=lambda given: not given)
+    """Keep the page itself as a PDF, under this name or else its title."""
 
     value: Value | None = None
     frame: Text | None = None

@@ -1,95 +1,221 @@
-"""One portal account, as all workers share it: its session, or the fact that it was rejected."""
+"""One portal account, as all workers and sources share it: its session, or its rejection."""
 
 import asyncio
 import hashlib
 import json
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 from cachetools import TTLCache
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from headrace_sdk import AuthError, Step
+from headrace_sdk.errors import ServiceDown
 from processors import database, values
 from processors.redaction import excerpt
 
+MAX_UNCONFIRMED = 2
+"""One answer may be lost to the network or a crash. Two in a row may be two wrong passwords."""
+
 _NONCE_BYTES = 12
+_ADVICE = "change the secret, or mend the account and resume the source"
 
 
 @asynccontextmanager
-async def _dry_run_memory() -> AsyncIterator[TTLCache[str, bytes | str]]:
-    """Dry runs write no rows, but a batch of them must not become a batch of logins either."""
-    yield TTLCache(maxsize=1000, ttl=60)
+async def _dry_run_sessions() -> AsyncIterator[TTLCache[str, bytes]]:
+    """Dry runs store no session, but a batch of them must not become a batch of logins either."""
+    yield TTLCache(maxsize=1000, ttl=600)
 
 
 @lru_cache(maxsize=1000)
 def _stretched(name: str, material: bytes) -> bytes:
-    """Slow, so that a copy of the table is a poor way to guess the password."""
     return hashlib.scrypt(material, salt=f"headrace {name}".encode(), n=2**14, r=8, p=1, dklen=64)
 
 
-class Account:
-    def __init__(self, step: Step, name: str, keys: bytes) -> None:
-        self._step = step
-        self._name = name
-        self._login = keys[:32].hex()
-        self._cipher = AESGCM(keys[32:])
+class Keys:
+    """Made slowly from a login, so that a copy of the tables is a poor way to guess a password."""
+
+    def __init__(self, stretched: bytes) -> None:
+        self.login = stretched[:32].hex()
+        self._cipher = AESGCM(stretched[32:])
 
     @classmethod
-    async def open(cls, step: Step, name: str, login: object) -> Self:
-        """`login` is raw config. A change to it, or to a secret in it, makes a new account."""
-        secrets = sorted(values.secrets_in(step, login))
-        material = hashlib.sha256(json.dumps([login, secrets], sort_keys=True).encode()).digest()
-        return cls(step, name, await asyncio.to_thread(_stretched, name, material))
+    async def of(cls, name: str, config: object, secret: Callable[[Any], str]) -> Self:
+        secrets = sorted(map(secret, values.secret_references(config)))
+        material = hashlib.sha256(json.dumps([config, secrets], sort_keys=True).encode()).digest()
+        return cls(await asyncio.to_thread(_stretched, name, material))
+
+    def seal(self, session: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, session, None)
+
+    def unseal(self, sealed: bytes) -> bytes:
+        return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
+
+
+class Account:
+    """Every method but `turn` is for the holder of the turn."""
+
+    def __init__(self, step: Step, section: str, name: str, config: object, keys: Keys) -> None:
+        self._step = step
+        self._section = section
+        self._name = name
+        self._config = config
+        self._keys = keys
+        self._rules = hashlib.sha256(
+            json.dumps(step.config[section], sort_keys=True).encode()
+        ).hexdigest()
+        self._session_key = keys.login
+        self._never_tried = True
+
+    @classmethod
+    async def open(cls, step: Step, section: str, config: object, name: str = "") -> Self:
+        """`config` is the part of the source's config that logs in. A change to it, or to a secret
+        in it, makes a new account."""
+        return cls(step, section, name, config, await Keys.of(name, config, step.secret))
 
     def turn(self) -> AbstractAsyncContextManager[None]:
-        """Hold this from `load` to `save` or `reject`, so that one worker logs in at a time."""
-        return database.exclusively("session", self._name)
+        return database.exclusively("account", self._keys.login)
 
-    async def load(self) -> bytes | None:
-        """The session. Raises if the login was rejected and nobody has resumed the source since."""
-        async with database.transaction(self._step) as db:
+    async def check(self) -> None:
+        """Raises if the login was rejected and nobody has resumed the source since."""
+        step = self._step
+        async with database.transaction(step) as db:
             row = await db.fetchrow(
                 """
-                SELECT sealed, CASE WHEN rejected_at > coalesce(
-                    (SELECT resumed_at FROM source_state WHERE name = $3), '-infinity'
-                ) THEN rejection END AS rejection
-                FROM portal_session WHERE name = $1 AND login = $2
+                SELECT *, rejection IS NOT NULL AND rejected_at > coalesce(
+                    (SELECT resumed_at FROM source_state WHERE name = $2), '-infinity') AS stands
+                FROM portal_account WHERE login = $1
                 """,
-                *(self._name, self._login, self._step.source.name),
+                *(self._keys.login, step.source.name),
             )
-        known: bytes | str | None = (row["rejection"] or row["sealed"]) if row else None
-        if self._step.dry_run and not isinstance(known, str):
-            known = (await self._step.resource(_dry_run_memory)).get(self._login, known)
-        if isinstance(known, str):
-            raise AuthError(f"not trying this login again: {known}")
-        return known and self._cipher.decrypt(known[:_NONCE_BYTES], known[_NONCE_BYTES:], None)
+        if row is None:
+            return
+        self._never_tried = False
+        # A session from before a rejection is void, wherever it is kept.
+        self._session_key = f"{self._keys.login} {row['rejected_at'] or ''}".strip()
+        # Whoever is drafting a source may have misdescribed a login that succeeded.
+        redrafted = row["source"] == step.source.name and row["rules"] != self._rules
+        if row["stands"] and not (step.dry_run and redrafted):
+            if row["secret_changed"]:  # but not for this worker
+                await self._update("secret_changed = false")
+            raise _refusal(row["id"], f"earlier ({row['rejection']}); {_ADVICE}")
 
-    async def save(self, session: bytes) -> None:
-        nonce = os.urandom(_NONCE_BYTES)
-        await self._write(nonce + self._cipher.encrypt(nonce, session, None), None)
+    async def before_sending(self) -> None:
+        """Count a login as unconfirmed before it is sent, since its worker may not outlive it."""
+        earlier = await self._rejection_in_sessions()
+        async with database.transaction(self._step, dry_run_writes=True) as db:
+            unconfirmed = await db.fetchval(
+                """
+                INSERT INTO portal_account AS a (login, name, config, source, rules, unconfirmed)
+                VALUES ($1, $2, $3, $4, $5, 1)
+                ON CONFLICT (login) DO UPDATE SET source = $4, rules = $5, tried_at = now(),
+                    rejection = NULL,
+                    unconfirmed = CASE WHEN $6 AND a.rules <> $5 THEN 1 ELSE a.unconfirmed + 1 END
+                RETURNING unconfirmed
+                """,
+                *(self._keys.login, self._name, json.dumps(self._config)),
+                *(self._step.source.name, self._rules, self._step.dry_run),
+            )
+        if earlier:
+            raise await self.reject("before the upgrade", earlier)
+        if unconfirmed > MAX_UNCONFIRMED:
+            raise await self.reject(
+                "it is not tried again", f"no sign of success from its last {MAX_UNCONFIRMED} tries"
+            )
+
+    async def confirm(self) -> None:
+        await self._update("unconfirmed = 0")
+
+    async def not_judged(self) -> None:
+        """The portal never looked at the login, so it does not count."""
+        await self._update("unconfirmed = greatest(unconfirmed - 1, 0)")
 
     async def reject(self, rule: str, came: str) -> AuthError:
         """Record a rejection, and return the error to raise."""
         # The row gets none of the portal's words, which may repeat the user name.
-        advice = "change the secret, or mend the account and resume the source"
-        await self._write(None, f"it was rejected earlier ({excerpt(rule)}); {advice}")
-        return AuthError(f"the login of {self._name} was rejected ({rule}): got {came}")
+        id = await self._update(
+            "rejection = $2, rejected_at = now(), unconfirmed = 0, secret_changed = false",
+            excerpt(rule),
+        )
+        return _refusal(id, f"({rule}): got {came}")
 
-    async def _write(self, sealed: bytes | None, rejection: str | None) -> None:
+    async def load(self) -> bytes | None:
+        """The session. Raises as `check` does."""
+        await self.check()
+        keys, sealed = self._keys, None
         if self._step.dry_run:
-            (await self._step.resource(_dry_run_memory))[self._login] = rejection or sealed or b""
+            sealed = (await self._step.resource(_dry_run_sessions)).get(self._session_key)
+        sealed = sealed or await self._sealed(self._name, self._session_key)
+        if sealed is None and self._never_tried:
+            name = self._name or self._step.source.name
+            keys = await self._keys_by_source(name)
+            sealed = await self._sealed(name, keys.login)
+        return sealed and keys.unseal(sealed)
+
+    async def save(self, session: bytes) -> None:
+        sealed = self._keys.seal(session)
+        if self._step.dry_run:
+            (await self._step.resource(_dry_run_sessions))[self._session_key] = sealed
             return
         async with database.transaction(self._step) as db:
             await db.execute(
                 """
-                INSERT INTO portal_session (name, login, sealed, rejection, rejected_at)
-                VALUES ($1, $2, $3, $4, CASE WHEN $4::text IS NOT NULL THEN now() END)
-                ON CONFLICT (name, login) DO UPDATE
-                SET sealed = $3, rejection = $4, rejected_at = excluded.rejected_at
+                INSERT INTO portal_session (name, login, sealed) VALUES ($1, $2, $3)
+                ON CONFLICT (name, login) DO UPDATE SET sealed = $3, saved_at = now()
                 """,
-                *(self._name, self._login, sealed, rejection),
+                *(self._name, self._session_key, sealed),
             )
+
+    async def _sealed(self, name: str, login: str) -> bytes | None:
+        async with database.transaction(self._step) as db:
+            sealed: bytes | None = await db.fetchval(
+                "SELECT sealed FROM portal_session WHERE name = $1 AND login = $2", name, login
+            )
+        return sealed
+
+    async def _update(self, changes: str, *arguments: object) -> int:
+        """Waits out an outage: what is not recorded here would be learned by another login."""
+        while True:
+            try:
+                async with database.transaction(self._step, dry_run_writes=True) as db:
+                    id: int = await db.fetchval(
+                        f"UPDATE portal_account SET {changes} WHERE login = $1 RETURNING id",
+                        *(self._keys.login, *arguments),
+                    )
+                    return id
+            except ServiceDown:
+                await asyncio.sleep(1)
+
+    async def _keys_by_source(self, name: str) -> Keys:
+        """The first release kept sessions and rejections for each source, under these keys."""
+        config = self._step.config[self._section]
+        if self._section == "session":
+            config = {key: config.get(key) for key in ("login", "logged_in", "rejected")}
+        return await Keys.of(name, config, self._step.secret)
+
+    async def _rejection_in_sessions(self) -> str | None:
+        """A rejection of this login that the first release stored, for any source."""
+        async with database.transaction(self._step) as db:
+            rows = await db.fetch(
+                """
+                SELECT name, login, rejection FROM portal_session p
+                WHERE rejection IS NOT NULL AND $3 IN ('', name) AND rejected_at > ALL (
+                    SELECT resumed_at FROM source_state
+                    WHERE name IN (p.name, $1) AND resumed_at IS NOT NULL
+                    UNION ALL SELECT tried_at FROM portal_account WHERE login = $2)
+                """,
+                *(self._step.source.name, self._keys.login, self._name),
+            )
+        for name, login, rejection in rows:
+            if (await self._keys_by_source(name)).login == login:
+                return f"a stored rejection for {name}: {rejection}"
+        return None
+
+
+def _refusal(id: int, details: str) -> AuthError:
+    # The engine reads the number from these words, to pause the account's other sources.
+    return AuthError(f"the login of portal account {id} was rejected {details}")

@@ -5,8 +5,6 @@ import pytest
 
 from demo.portal import SECRETS, Reply, pdf
 from headrace_sdk.testing import Harness
-from processors.fetch.answers import Answer
-from processors.fetch.forms import fill_form
 from processors.values import one_time_code
 from processors.worker import worker
 from tests.processors.pipeline import Pipeline, example, notice
@@ -52,7 +50,7 @@ async def test_a_portal_that_never_honours_its_session_is_retried_later(send, po
     sign_on = Reply.redirect(f"{elsewhere.url}/login")
     portal.routes = {"GET /private/a": lambda _: sign_on, **portal.routes}
     run = await send("a")
-    assert (run.error.type, portal.logins, elsewhere.requests) == ("session_expired", 2, [])
+    assert (run.error.type, portal.logins, elsewhere.requests) == ("session_expired", 1, [])
 
 
 async def test_a_cookie_that_the_portal_replaces_is_passed_on(send, portal):
@@ -135,27 +133,6 @@ async def test_an_error_that_quotes_a_page_never_cuts_a_cookie_in_half(send, por
 
     portal.routes = {"GET /private/a": echo, **portal.routes}
     assert (await send("a")).error.message.endswith("x ***'")
-
-
-def test_a_form_keeps_what_a_browser_would_send():
-    html = """<form action=/search><input name=q></form>
-        <form action="in?next=1" method=POST><input type=hidden name=csrf value="a&amp;b">
-        <input name=user value=old><input type=checkbox name=keep checked>
-        <input type=checkbox name=spam><input name=off value=1 disabled>
-        <select name=site><option>one<option value=2 selected>two</select>
-        <button name=go value=yes>Go</button><input type=submit name=cancel value=no></form>"""
-    page = Answer(
-        url="https://a.example/x/y", status=200, name="", type="text/html", size=1, text=html
-    )
-    form = fill_form(page, "form", {"user": "ada"}, "here")
-    assert (form.method, form.url) == ("POST", "https://a.example/x/in?next=1")
-    assert form.values == {
-        "csrf": ["a&b"],
-        "user": ["ada"],
-        "keep": ["on"],
-        "site": ["2"],
-        "go": ["yes"],
-    }
 
 
 @pytest.mark.parametrize(("at", "code"), [(59, "287082"), (1111111109, "081804")])

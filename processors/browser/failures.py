@@ -1,0 +1,60 @@
+"""Turning what stopped an action into the step's error, with a picture of the page."""
+
+from contextlib import suppress
+
+from playwright.async_api import Error
+
+from headrace_sdk import Fail, Halt, Retry, Step
+from processors import bounded, redaction, values
+from processors.browser.driver import Missing
+from processors.browser.window import Window
+from processors.fetch import answers, excuses, refusals
+from processors.fetch.answers import Answer
+from processors.fetch.recording import private_values, scrubbed
+from processors.redaction import excerpt, shown
+
+
+async def explained(step: Step, window: Window, error: Exception, place: str) -> Exception:
+    seen = kept = ""
+    cause: Exception | None = window.trouble if isinstance(error, Missing | Error) else error
+    with suppress(Error, IndexError):  # the browser may be what broke
+        values.conceal_cookies(step, await window.cookies())
+        sight = await window.sight(window.pages[0])
+        seen = f"; the page was {shown(sight.url)}: {excerpt(sight.readable)!r}"
+        cause = cause or answers.by_status(sight)
+        if not cause and not step.dry_run and _asks_to_wait(sight):
+            cause = Retry("the page says that the document is to come", "unexpected_response")
+        kept = await _keep_evidence(step, window)
+    if isinstance(cause, Halt):
+        return cause
+    # The rest of Playwright's message is a call log, which repeats what was typed.
+    words = str(error).partition("\n")[0]
+    if cause and cause is not error:
+        words += f"; before that: {cause}"
+    message = redaction.without_tokens(f"{place}: {words}") + seen + kept
+    if isinstance(cause, Retry):
+        return Retry(message, cause.type, cause.after)
+    if isinstance(error, Error) and not seen:
+        return Retry(message, "browser_crashed")
+    return Fail(message, cause.type if isinstance(cause, Fail) else "unexpected_response")
+
+
+def _asks_to_wait(sight: Answer) -> bool:
+    """On a longer page, a word such as "pending" is about something else."""
+    short = len(sight.text) < refusals.SHORT_PAGE
+    return short and (excuses.is_outage(sight) or excuses.is_pending(sight))
+
+
+async def _keep_evidence(step: Step, window: Window) -> str:
+    page = window.pages[0]
+    stem = f"failures/{step.run_id}/{step.step}-{step.attempt}"
+    inputs = [frame.locator("input") for frame in page.frames]  # they may hold secrets
+    picture = await page.screenshot(mask=inputs, mask_color="#ccc", timeout=10_000)
+    private = private_values(step, await window.cookies()) | {*redaction.tokens(page.url)}
+    kept = [await step.blobs.put_at(f"{stem}.png", picture)]
+    with suppress(Fail):  # a page too costly to read must not hide the error
+        html = await bounded.run(
+            scrubbed, await page.content(), private, source=step.source.name, what="the page"
+        )
+        kept.append(await step.blobs.put_at(f"{stem}.html", html.encode()))
+    return f"; see {' and '.join(blob['$blob'] for blob in kept)}"
