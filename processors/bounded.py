@@ -22,7 +22,8 @@ from processors.bounded_child import HEADER
 PROCESSES = 4
 # Seconds of the processor and not of the clock, so that a busy machine fails no sound mail.
 SECONDS = 10.0
-SECONDS_PER_MIB = 2.0
+SECONDS_PER_MIB = 5.0
+MOST_SECONDS = 120.0
 MEMORY_MIB = 384
 MEMORY_PER_MIB = 24
 # Python seldom gives memory back, so a process that has read this much is replaced.
@@ -97,7 +98,7 @@ async def run(
 
 def _limits(request: bytes) -> tuple[float, int]:
     size = len(request) // 2**20
-    return SECONDS + SECONDS_PER_MIB * size, MEMORY_MIB + MEMORY_PER_MIB * size
+    return min(SECONDS + SECONDS_PER_MIB * size, MOST_SECONDS), MEMORY_MIB + MEMORY_PER_MIB * size
 
 
 async def _answer(request: bytes, what: str) -> bytearray:

@@ -8,12 +8,11 @@ import regex
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
 from headrace_sdk import Fail
-from mailformats.charsets import decode
 from mailformats.text import collapse
 from processors.plain_text import links_in
 from processors.readable import CAPTION_LENGTH, Cell, Line, Link, Readable, Row
 
-__all__ = ["clean_link", "collapse", "decode", "parse", "read_html", "select"]
+__all__ = ["clean_link", "collapse", "parse", "read_html", "select"]
 
 _UNSEEN = {"head", "script", "style", "template", "title"}
 _BLOCKS = {
@@ -29,6 +28,9 @@ _HIDDEN = regex.compile(
     r"(?i)(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden"
     r"|(?:max-height|opacity)\s*:\s*0(?![.\d]))"
 )
+_BREAKS = regex.compile(r"[\x00\t\r\n]")
+_NOT_RELATIVE = regex.compile(r"(?i)[a-z][a-z0-9+.-]*:|#|$")
+_CONDITIONAL = regex.compile(r"(?is)\s*\[if [^>]*>(.*href.*)")
 _SPACES = regex.compile(r"[^\S\xa0]+")
 _GAP = regex.compile(r"[ \xa0]*\xa0[ \xa0]*| {2,}")
 
@@ -49,7 +51,7 @@ def select(html: str, selector: str, place: str) -> list[LexborNode]:
 
 def clean_link(href: str) -> str:
     """Drop the line breaks and tabs inside a link, as browsers do."""
-    return regex.sub(r"[\x00\t\r\n]", "", href).strip()
+    return _BREAKS.sub("", href).strip()
 
 
 def read_html(html: str | LexborHTMLParser) -> Readable:
@@ -64,7 +66,7 @@ def read_html(html: str | LexborHTMLParser) -> Readable:
     base = tree.css_first("base[href]")
     address = clean_link(base.attributes["href"] or "") if base else ""
     for link in page.anchors:
-        if not regex.match(r"(?i)[a-z][a-z0-9+.-]*:|#|$", link.url):
+        if not _NOT_RELATIVE.match(link.url):
             with suppress(ValueError):
                 link.url = urljoin(address or "https:" * link.url.startswith("//"), link.url)
     return page
@@ -129,9 +131,7 @@ class _Reader:
             elif node.is_text_node:
                 self._add_text(node.text_content or "", within)
             elif node.is_comment_node:
-                if found := regex.match(
-                    r"(?is)\s*\[if [^>]*>(.*href.*)", node.comment_content or ""
-                ):
+                if found := _CONDITIONAL.match(node.comment_content or ""):
                     self.for_outlook.append(found[1])
             elif node.is_element_node and node.tag not in _UNSEEN:
                 if node.tag in _BLOCKS:
@@ -185,6 +185,8 @@ class _Reader:
             self.page.anchors += links_in(collapse(text), "" if "://" in above else above)
 
     def _end_line(self) -> None:
+        if not self._pieces:
+            return
         self._find_addresses()
         pieces, self._pieces = self._pieces, []
         if text := collapse("".join(piece for piece, _ in pieces)):

@@ -1,6 +1,6 @@
 """Tells a row of headings from a row of labels and values, and reads the column under a heading."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import regex
@@ -54,8 +54,8 @@ def beside(row: Boxes, label: Box, known: Collection[str]) -> Box | None:
 
 def heads_column(
     row: Boxes, label: Box, below: list[Boxes], first: bool, known: Collection[str]
-) -> bool:
-    """`first` says that no row of the same shape stands above this one."""
+) -> bool | None:
+    """None if nothing tells. `first` says that no row of the same shape stands above this one."""
     heads = filled(row)
     data = next((cells for cells in below if not _all_headings(cells)), None)
     if not data:
@@ -77,15 +77,19 @@ def heads_column(
         return False
     if colons == {True} or (bold != _is_bold(data) and (bold or first)):
         return True
+    if not first:
+        return False
     # With no style to go by, pairs are an even number of cells with words in every other one.
-    return first and (
+    if (
         len(heads) % 2 == 1
         or any(box == label or box.text in known for box in heads[1::2])
         or any(is_figure(_under(box, data)) for box in heads[::2])
-    )
+    ):
+        return True
+    return False if len(heads) == 2 or len(values) < 2 else None
 
 
-def column(row: Boxes, label: Box, below: list[Boxes]) -> Iterator[str]:
+def column(row: Boxes, label: Box, below: Iterable[Boxes]) -> Iterator[str]:
     """The cells under a heading, without further headings, notes and totals."""
     first: Boxes | None = None
     for cells in below:

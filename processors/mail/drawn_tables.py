@@ -1,5 +1,6 @@
 """Tables that plain text draws with spaces, tabs or bars."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import regex
@@ -9,6 +10,7 @@ from processors.mail.columns import Box, Boxes, filled, is_figure
 from processors.readable import Line
 
 _WORDS = regex.compile(r"\S+(?:[^\S\t\u3000]\S+)*")
+_TAB = regex.compile(r"(?<=\S)\t")
 _BARS = regex.compile(r"[|\u2502]")
 _RULE = regex.compile(r"[-=_+|: \u2500-\u257f]{3,}")
 
@@ -17,7 +19,7 @@ def cells(line: Line) -> Boxes:
     """Their `columns` count characters."""
     text = line.spaced.rstrip()
     if not _BARS.search(text):
-        found = _WORDS.finditer(regex.sub(r"(?<=\S)\t", "  \t", text).expandtabs())
+        found = _WORDS.finditer(_TAB.sub("  \t", text).expandtabs())
         return [Box(collapse(m[0]), range(*m.span())) for m in found if collapse(m[0])]
     boxes, start = [], 0
     for part in _BARS.split(text.lstrip().strip("|\u2502")):
@@ -26,33 +28,32 @@ def cells(line: Line) -> Boxes:
     return boxes
 
 
-def table(lines: list[Line], number: int) -> tuple[Boxes, list[Boxes], bool]:
+def table(lines: list[Line], number: int) -> tuple[Boxes, Iterator[Boxes], bool]:
     """A line's cells, the rows below in the same columns, and whether it is the first such row."""
     heads = cells(lines[number])
-    above = next(
-        (line for line in lines[max(number - 2, 0) : number][::-1] if not _rule(line)), None
-    )
-    first = above is None or len(cells(above)) != len(heads)
-    rows: list[Boxes] = []
-    rules: list[int] = []
-    for index in range(number + 1, len(lines)):
-        line = lines[index]
-        if _rule(line):
-            rules.append(len(rows))
-        elif line.text:
-            found = cells(line)
-            if len(filled(found)) > 1 or len(found) == len(heads):
-                rows.append(_aligned(line, found, heads))
-            elif not found or sum(box.columns.start in found[0].columns for box in heads) > 1:
-                break
-            elif is_figure(found[0].text):
-                rows.append(_aligned(line, found, heads))
-        elif index + 1 == len(lines) or not _lines_up(lines[index + 1], heads):
-            break
+    above = [line for line in lines[max(number - 2, 0) : number] if not _rule(line)]
+    first = not above or len(cells(above[-1])) != len(heads)
     # A rule marks headings, unless one stands under every row.
-    underlined = first and 0 in rules and (1 not in rules or len(rows) == 1)
+    rules = "".join("-" if _rule(line) else "x" for line in lines[number : number + 6] if line.text)
+    underlined = first and rules.startswith("x-") and not rules.startswith("x-x-x-")
     row = [Box(box.text, range(n, n + 1), underlined) for n, box in enumerate(heads)]
-    return row, rows, first
+    return row, _rows(lines, number + 1, heads), first
+
+
+def _rows(lines: list[Line], start: int, heads: Boxes) -> Iterator[Boxes]:
+    for number in range(start, len(lines)):
+        line = lines[number]
+        if not (found := cells(line)):
+            if number + 1 == len(lines) or not _lines_up(lines[number + 1], heads):
+                return
+        elif _rule(line):
+            continue
+        elif len(filled(found)) > 1 or len(found) == len(heads):
+            yield _aligned(line, found, heads)
+        elif sum(box.columns.start in found[0].columns for box in heads) > 1:
+            return
+        elif is_figure(found[0].text):  # words alone go on from the row above
+            yield _aligned(line, found, heads)
 
 
 def _rule(line: Line) -> bool:

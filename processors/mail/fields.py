@@ -86,11 +86,7 @@ def _values(places: _Places, rule: FieldRule, place: str) -> list[str]:
 
 def _matches(layout: Layout, rule: FieldRule) -> list[str]:
     if rule.label:
-        spots = list(layout.spots(rule.label, rule))
-        if any(spot.marked for spot in spots):
-            # Without a pattern, nothing tells a value from the rest of a sentence.
-            spots = [spot for spot in spots if spot.marked or (rule.pattern and spot.in_line)]
-        return [_labelled(spot, rule.pattern) for spot in spots]
+        return [_labelled(spot, rule.pattern) for spot in layout.spots(rule.label, rule)]
     if rule.pattern:
         return list(map(_captured, patterns.search_all(rule.pattern, _flat(layout.text))))
     return [_flat(layout.text)]

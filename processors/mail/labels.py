@@ -3,10 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain, islice
 
 import regex
 
+from headrace_sdk import Fail
 from mailformats.text import collapse
 from processors.config.notice import FieldRule
 from processors.mail import columns, drawn_tables
@@ -14,12 +15,14 @@ from processors.mail.columns import COLONS, Box, Boxes, filled
 from processors.readable import Cell, Line, Row
 
 _AFTER_LABEL = 1000  # characters in which a pattern's value must end
+_ROWS_OF_HEADINGS = 6  # with rules and spacers, before the first row of values
 _COLON = f"[{COLONS}]"
 # "Re:" and "ORDER:" start values, and not pairs.
 _PAIR = regex.compile(
     rf"(?!Fwd:)\p{{Lu}}\p{{Ll}}[\p{{L}}.#/'-]+(?: [\p{{L}}.#/'()-]+){{0,3}} ?{_COLON}(?: |$)"
     rf"|\p{{Lo}}{{2,12}} ?{_COLON}"
 )
+_TO_VALUE = regex.compile(rf"\s*(?:{_COLON}\s*)?")
 _HEADING_END = regex.compile(r"\W*(?:\([^()]*\)\W*)?")
 
 
@@ -31,9 +34,10 @@ class Spot:
     """The rest of the line or cell."""
     onward: str
     """The text in which a pattern is looked for."""
-    marked: bool
-    """The label stands alone or has a colon, and is not a word in a sentence."""
-    in_line: bool = False
+    sure: bool
+    """The label has a cell of its own, or starts a line and has a colon."""
+    doubtful: bool = False
+    """Its words may be part of a sentence, a title or a longer label."""
     next_label: bool = False
     """The value is missing, and `onward` starts with another label."""
 
@@ -42,7 +46,8 @@ class Layout:
     """A text with its tables. None of `labels`, which are all that the config has, is a value."""
 
     def __init__(self, lines: list[Line], labels: list[str]) -> None:
-        self._known = {collapse(label).rstrip(f"{COLONS} ") for label in labels}
+        self._known = {_bare(collapse(label)) for label in labels} - {""}
+        self._next_pair = regex.compile(rf"(?:^|[ ,;|]{{1,3}})\L<any> ?{_COLON}", any=self._known)
         self._lines = lines
         self._texts = [collapse(line.spaced) for line in lines]
         self.text = "\n".join(filter(None, self._texts))
@@ -55,17 +60,20 @@ class Layout:
                 self._spans[cell] = (self._spans.get(cell, (number,))[0], number + 1)
                 cell = cell.outer
 
-    def spots(self, label: str, rule: FieldRule) -> Iterator[Spot]:
+    def spots(self, label: str, rule: FieldRule) -> list[Spot]:
+        spots = []
         for match in regex.finditer(_pattern(label), self.text):
             number = self._line_at(match.end() - 1)
-            words = _flat(match[0])
-            heads = self._column(number, words, rule)
-            if heads is None:
-                yield self._following(number, match, words)
+            texts = self._column(number, _flat(match[0]), rule)
+            if texts is None:
+                spots.append(self._following(number, match, rule))
                 continue
-            for text in heads or [""]:
-                for part in text.split("\n") if rule.many else [text]:
-                    yield Spot(part.partition("\n")[0], part, marked=True)
+            for text in texts or [""]:
+                parts = text.split("\n") if rule.many else [text]
+                spots += [Spot(part.partition("\n")[0], part, sure=True) for part in parts]
+        if any(spot.sure for spot in spots):
+            return [spot for spot in spots if not spot.doubtful]
+        return spots
 
     def _line_at(self, offset: int) -> int:
         return bisect_right(self._starts, offset) - 1
@@ -82,54 +90,62 @@ class Layout:
             row = self._boxes(cell.row)
             if cell.row.section == "dl":
                 return [box.text for box in row[1:]] if rule.many and cell.heading else None
-            if len(filled(row)) == 1 and not (cell.heading or rule.position):
-                return None
-            if len(filled(row)) == 1 and not rule.many and cell.row.section != "thead":
+            # Tables of one column mostly lay a page out, and go on to other things.
+            is_list = (cell.heading and rule.many) or cell.row.section == "thead"
+            if len(filled(row)) == 1 and not is_list:
                 return None
             below, first = self._below(cell.row), self._is_first(cell.row)
         else:
             return None
         label = _heading(row, words)
-        assert label
-        if rule.position or columns.heads_column(row, label, below, first, self._known):
-            return list(columns.column(row, label, below))
-        return None
+        assert label, "it was found in this row above"
+        nearest = list(islice(below, _ROWS_OF_HEADINGS))
+        heads = rule.position or columns.heads_column(row, label, nearest, first, self._known)
+        if heads is None and not rule.pattern:
+            raise Fail(
+                f"parse.fields: the table does not show whether the value of {rule.label!r} is "
+                "beside it or below it; set the field's position",
+                "ambiguous_field",
+            )
+        return list(columns.column(row, label, chain(nearest, below))) if heads else None
 
-    def _following(self, number: int, match: regex.Match[str], words: str) -> Spot:
-        colon = regex.compile(rf"\s*(?:{_COLON}\s*)?").match(self.text, match.end())
-        assert colon
-        start = colon.end()
-        onward = self.text[start : start + _AFTER_LABEL]
-        value, next_number = onward.partition("\n")[0], self._line_at(start)
-        drawn = drawn_tables.cells(self._lines[number])
-        own = next((box for box in drawn if box.text.rstrip(f"{COLONS} ") == _bare(words)), None)
-        marked = bool(own or colon[0].strip()) or words[-1] in COLONS
-        marked = marked or self._line_at(match.start()) < number
+    def _following(self, number: int, match: regex.Match[str], rule: FieldRule) -> Spot:
+        gap = _TO_VALUE.match(self.text, match.end())
+        assert gap, "every part is optional"
+        onward = self.text[gap.end() : gap.end() + _AFTER_LABEL]
+        value, next_number = onward.partition("\n")[0], self._line_at(gap.end())
+        line, words = self._lines[number], _bare(_flat(match[0]))
+        drawn = drawn_tables.cells(line)
+        own = next((box for box in drawn if _bare(box.text) == words), None)
         if next_number > number:
-            if start == len(self.text) or self._is_empty(number, next_number):
-                return Spot("", onward, marked, next_label=True)
-            return Spot(self._cut(value, next_number), onward, marked)
-        if own and len(drawn) > 1:
+            empty = self._is_empty(number, next_number)
+        elif own and len(drawn) > 1:
             box = columns.beside(drawn, own, self._known)
-            if box is None or (self._is_pair(box.text) and self._has_two_pairs(number)):
-                return Spot("", onward, marked, next_label=True)
-            if "|" in self._lines[number].text:
-                return Spot(box.text, box.text, marked)
-        return Spot(self._cut(value, number), onward, marked, in_line=True)
+            empty = box is None or (self._is_pair(box.text) and self._has_two_pairs(number))
+            if box and "|" in line.text:
+                value = onward = box.text
+        else:
+            empty = not onward
+
+        colon = bool(gap[0].strip()) or match[0][-1] in COLONS
+        cell = self._own_cell(line.cell)
+        in_row = cell and len(cell.row.cells) > 1 and next_number > number
+        leads = self._starts[self._line_at(match.start())] == match.start()
+        sure = (leads and (colon or in_row)) or (own and len(drawn) > 1)
+        # Without a pattern, nothing tells a value from the rest of a sentence.
+        doubtful = not (sure or colon or (rule.pattern and not in_row))
+        value = "" if empty else self._cut(value, next_number)
+        return Spot(value, onward, bool(sure), doubtful, next_label=empty)
 
     def _cut(self, value: str, number: int) -> str:
         """Up to the next label in the line."""
         for box in drawn_tables.cells(self._lines[number])[1:]:
             if self._is_pair(box.text) or box.text in self._known:
                 value = value.partition(f" {box.text}")[0].rstrip(" |")
-        for label in self._known:
-            value = regex.split(rf"(?:^|[ ,;|]+){regex.escape(label)} ?{_COLON}", value)[0]
-        return value
+        return str(self._next_pair.split(value)[0])
 
     def _is_pair(self, text: str) -> bool:
-        return bool(_PAIR.match(text)) or (
-            bool(regex.search(_COLON, text)) and regex.split(_COLON, text)[0].strip() in self._known
-        )
+        return bool(_PAIR.match(text) or self._next_pair.match(text))
 
     def _has_two_pairs(self, number: int) -> bool:
         """False in a list of one pair to a line, where a value may well hold a colon."""
@@ -153,10 +169,7 @@ class Layout:
                 pair = filled(self._boxes(other))
                 if pair and (len(pair) > 1 or pair[0].heading) and not columns.is_figure(text):
                     return True
-        indents = [
-            len(s) - len(s.lstrip()) for s in (self._lines[n].spaced for n in (number, next_number))
-        ]
-        if indents[1] > indents[0] + 1:
+        if _indent(self._lines[next_number]) > _indent(self._lines[number]) + 1:
             return False
         return self._is_pair(text) or columns.is_label(text, self._known)
 
@@ -188,13 +201,15 @@ class Layout:
         nearest = next((other for other in above if filled(self._boxes(other))), None)
         return nearest is None or len(nearest.cells) != len(row.cells)
 
-    def _below(self, row: Row) -> list[Boxes]:
-        rows = [other for other in row.table[row.number + 1 :] if other.section != "tfoot"]
-        if not rows and all(box.bold for box in filled(self._boxes(row))):
+    def _below(self, row: Row) -> Iterator[Boxes]:
+        table = row.table
+        for number in range(row.number + 1, len(table)):
+            if table[number].section != "tfoot":
+                yield self._boxes(table[number])
+        if row is table[-1] and all(box.bold for box in filled(self._boxes(row))):
             # Templates often give the headings one table, and the rows one or one each.
-            while following := self._next_table(rows[-1] if rows else row, len(row.cells)):
-                rows += following
-        return [self._boxes(other) for other in rows]
+            while table := self._next_table(table[-1], len(row.cells)):
+                yield from map(self._boxes, table)
 
     def _next_table(self, row: Row, width: int) -> list[Row]:
         end = max(self._spans.get(cell, (0, 0))[1] for each in row.table for cell in each.cells)
@@ -223,6 +238,10 @@ def _heading(row: Boxes, words: str) -> Box | None:
         if text.startswith(words) and _HEADING_END.fullmatch(text, len(words)):
             return box
     return None
+
+
+def _indent(line: Line) -> int:
+    return len(line.spaced) - len(line.spaced.lstrip())
 
 
 def _bare(label: str) -> str:

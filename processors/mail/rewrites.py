@@ -24,6 +24,7 @@ _IN_QUERY = {
 }
 _RUN_LENGTHS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "-_"
 _MAX_LAYERS = 5
+_WEB = ("http:", "https:")
 
 
 def unwrapped(page: Readable) -> Readable:
@@ -40,7 +41,7 @@ def unwrapped(page: Readable) -> Readable:
         for line in page.lines
     ]
     anchors = [replace(link, url=inner[link.url]) for link in page.anchors]
-    return Readable(lines, [link for link in anchors if regex.match("(?i)https?:", link.url)])
+    return Readable(lines, [link for link in anchors if link.url.lower().startswith(_WEB)])
 
 
 def unwrap(link: str) -> str:

@@ -131,7 +131,7 @@ def test_an_empty_cell_never_takes_the_next_label(body):
     [
         table("Judge|Ines Okafor", "Room|14"),
         table("Judge|Ines Okafor", "Address 1|Main Street"),
-        table("Judge|Ines Okafor|Clerk|Bo Lund", "Room|14|Date|today"),
+        table("Judge|Ines Okafor|Room|14", "Clerk|Bo Lund|Date|today"),
         table("*Judge:|*Ines Okafor", "Room|14"),
         "Judge    Ines Okafor\nRoom     14",
         "Judge:   Ines  Okafor",
@@ -165,6 +165,13 @@ def test_many_takes_every_row(body):
     assert value(body, "Ref", many=True) == ["A-1", "A-2", "A-3"]
 
 
+def test_a_label_in_a_sentence_is_not_dropped_where_it_may_be_the_real_one():
+    assert value("Ref: A-1\nalso Ref\nA-2", "Ref", pattern=r"A-\d", many=True) == ["A-1", "A-2"]
+    for body in ["<h1>Ref</h1>Dear Bo<p>Ref A-1", "Ref A-1\nAbout this Ref: call us"]:
+        with pytest.raises(Fail, match="expected one value, found 2"):
+            value(body, "Ref")
+
+
 def test_several_rows_without_many_fail():
     with pytest.raises(Fail, match=r"found 2 \('A-1', 'A-2'\)"):
         value(table("!Ref|!Site", "A-1|North", "A-2|East"), "Ref")
@@ -179,6 +186,11 @@ def test_the_config_settles_a_table_whose_look_says_nothing():
         "b": "Bern",
     }
     assert value(table("Name|Acme|Edit", "Town|Bern|Edit"), "Name", position="beside") == "Acme"
+
+
+def test_a_wide_table_that_reads_both_ways_fails():
+    with pytest.raises(Fail, match="'Name' is beside it or below it; set the field's position"):
+        value(table("Name|Order|Town|State", "Acme|A-1|Bern|open"), "Name")
 
 
 def test_a_value_ends_at_another_label_of_the_config():
