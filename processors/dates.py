@@ -11,7 +11,7 @@ from babel import Locale
 
 # The languages whose months are tried when no locale is given and English does not fit.
 _LANGUAGES = ("de", "de_AT", "fr", "es", "it", "pt", "nl", "da", "sv", "nb", "fi", "pl", "cs", "hr")
-_OTHER_SPELLINGS = {"mrz": {3}, "maerz": {3}}
+_OTHER_SPELLINGS = {"mrz": {3}, "maerz": {3}, "janner": {1}}
 
 _TIME = regex.compile(
     r"(?<![\d:])\d\d?(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[ap]\.?m\b\.?)?"
@@ -40,6 +40,7 @@ def read_date(text: str, locale: Locale | None) -> str:
     """Raises ValueError, whose words follow the text in a message."""
     text = _TIME.sub(" ", _folded(text))
     text = regex.sub(r"令和 ?(\d\d?)(?=年)", lambda m: str(2018 + int(m[1])), text)
+    text = regex.sub(r"(?<=-\d\d)/(?=\d{4}-)", " ", text)  # an interval in ISO 8601
     found: set[date] = set()
     for form in _FORMS:
         text = " ".join(text.split())

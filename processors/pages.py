@@ -164,6 +164,7 @@ class _Reader:
             bold = bold or bool(_BOLD.search(style))
             hidden = hidden or bool(_HIDDEN.search(style))
         bold, hidden = bold or tag in _BOLD_TAGS, hidden or "hidden" in attributes
+        hidden = hidden or "preheader" in (attributes.get("class") or "").lower()
         return _Within(link, grid, cell, pre or tag == "pre", bold, hidden)
 
     def _add_text(self, text: str, within: _Within) -> None:

@@ -8,6 +8,7 @@ import regex
 COLONS = ":\uff1a"
 
 _FIGURE = regex.compile(r"(?s)\d.*\d|^\P{L}*\d\P{L}*$|\d\p{L}|[\p{L}/-]\d")
+_NUMBERED_LABEL = regex.compile(r"^(?:\p{L}{3,} )+\(?\d+(?:[.,]\d+)? ?%?\)?$")  # as "VAT 19%"
 _TOTAL = regex.compile(r"(?i)(?:(?:sub-?|grand )?total|summe|gesamt)\W*")
 _LABEL = regex.compile(rf"\p{{L}}[^\s{COLONS}]*(?: [^\s{COLONS}]+){{0,4}} ?[{COLONS}]")
 
@@ -45,7 +46,7 @@ def beside(row: Boxes, label: Box, known: Collection[str]) -> Box | None:
         if box.text:
             after = right[skipped + 1 : skipped + 2]
             starts_pair = skipped and after and (after[0].text or (box.bold and label.bold))
-            in_label_style = box.heading and label.heading and after
+            in_label_style = box.heading and label.heading
             if (starts_pair or in_label_style) and not is_figure(box.text):
                 return None
             return None if is_label(box.text, known) else box
@@ -75,7 +76,7 @@ def heads_column(
         or any(is_label(box.text, known) for box in values)
     ):
         return False
-    if colons == {True} or (bold != _is_bold(data) and (bold or first)):
+    if colons == {True} or (bold != _is_bold(data) and (bold or (first and len(heads) > 2))):
         return True
     if not first:
         return False
@@ -83,7 +84,7 @@ def heads_column(
     if (
         len(heads) % 2 == 1
         or any(box == label or box.text in known for box in heads[1::2])
-        or any(is_figure(_under(box, data)) for box in heads[::2])
+        or any(is_figure(_NUMBERED_LABEL.sub("", _under(box, data))) for box in heads[::2])
     ):
         return True
     return False if len(heads) == 2 or len(values) < 2 else None

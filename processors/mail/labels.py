@@ -22,7 +22,11 @@ _PAIR = regex.compile(
     rf"(?!Fwd:)\p{{Lu}}\p{{Ll}}[\p{{L}}.#/'-]+(?: [\p{{L}}.#/'()-]+){{0,3}} ?{_COLON}(?: |$)"
     rf"|\p{{Lo}}{{2,12}} ?{_COLON}"
 )
-_TO_VALUE = regex.compile(rf"\s*(?:{_COLON}\s*)?")
+# Plain text may close a label's stars or brackets, lead on with dots, or underline it.
+_TO_VALUE = regex.compile(
+    rf"(?:\*+(?=\s|$)|】)?\s*(?:\.{{4,}}\s*)?(?P<colon>{_COLON}(?:\*+(?=\s))?\s*)?"
+    r"(?:(?<=\n)[-=]{3,}\n)?"
+)
 _HEADING_END = regex.compile(r"\W*(?:\([^()]*\)\W*)?")
 
 
@@ -71,6 +75,8 @@ class Layout:
             for text in texts or [""]:
                 parts = text.split("\n") if rule.many else [text]
                 spots += [Spot(part.partition("\n")[0], part, sure=True) for part in parts]
+        if not spots and _bare(label) not in {label, ""}:  # a heading has no colon
+            return [spot for spot in self.spots(_bare(label), rule) if spot.sure]
         if any(spot.sure for spot in spots):
             return [spot for spot in spots if not spot.doubtful]
         return spots
@@ -127,7 +133,7 @@ class Layout:
         else:
             empty = not onward
 
-        colon = bool(gap[0].strip()) or match[0][-1] in COLONS
+        colon = bool(gap["colon"]) or match[0][-1] in COLONS
         cell = self._own_cell(line.cell)
         in_row = cell and len(cell.row.cells) > 1 and next_number > number
         leads = self._starts[self._line_at(match.start())] == match.start()

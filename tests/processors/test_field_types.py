@@ -103,6 +103,7 @@ def test_an_amount_is_found_with_its_sign(text, locale, amount):
         ("March 2026", "date", None, "not a date"),
         ("March 4", "date", None, "not a date"),
         ("1.3.2026 - 31.3.2026", "date", "de", "2026-03-01 and 2026-03-31"),
+        ("2026-03-01/2026-03-31", "date", None, "2026-03-01 and 2026-03-31"),
         ("3-5 March 2026", "date", None, "range|not a date"),
         ("3 March to 5 April 2026", "date", None, "range"),
         ("1,284", "amount", None, "1284.00 or 1.284; set its locale"),

@@ -83,6 +83,11 @@ PAIRS = {
     "french colon": "Ref\xa0: A-1",
     "preheader": '<div style="display: none">Ref: A-1 is ready</div><p>Ref: A-1',
     "inline preheader": '<span style="max-height:0">Ref: old</span>Ref: A-1',
+    "preheader class": '<span class="preheader">Ref: A-1 is ready</span><p>Ref: A-1',
+    "dots": "Ref ........ A-1",
+    "stars": "*Ref:* A-1",
+    "underlined": "Ref\n---\nA-1",
+    "brackets": "【Ref】A-1",
     "only hidden": "<p hidden>Ref: A-1</p>",
     "two to a line": "Ref: A-1      Due date: today",
     "aligned": "Site     North\nRef      A-1\nDate     today",
@@ -100,6 +105,7 @@ EMPTY = {
     "column": table("!Ref|!Site", "|North"),
     "nested": table(table("Ref|"), table("Site|North")),
     "dl": "<dl><dt>Ref<dd><dt>Site<dd>North</dl>",
+    "no rows": table("!Ref|!Site"),
     "no dd": "<dl><dt>Ref<dt>Site<dd>North</dl>",
     "paragraphs": "<p>Ref:<p>Site: North",
     "text": "Ref:\nDue date: today",
@@ -108,10 +114,9 @@ EMPTY = {
 }
 
 
-@pytest.mark.parametrize("pattern", [None, r"\S+"])
 @pytest.mark.parametrize("body", COLUMNS.values(), ids=COLUMNS)
-def test_a_label_that_heads_a_column_takes_the_cell_below(body, pattern):
-    assert value(body, "Ref", pattern=pattern and r"\w-\d") == "A-1"
+def test_a_label_that_heads_a_column_takes_the_cell_below(body):
+    assert value(body, "Ref") == value(body, "Ref:", pattern=r"\S+") == "A-1"
 
 
 @pytest.mark.parametrize("body", PAIRS.values(), ids=PAIRS)
@@ -132,6 +137,8 @@ def test_an_empty_cell_never_takes_the_next_label(body):
         table("Judge|Ines Okafor", "Room|14"),
         table("Judge|Ines Okafor", "Address 1|Main Street"),
         table("Judge|Ines Okafor|Room|14", "Clerk|Bo Lund|Date|today"),
+        table("Judge|Ines Okafor", "VAT 19%|5.00"),
+        table("Judge|Ines Okafor", "*Total|*5.00"),
         table("*Judge:|*Ines Okafor", "Room|14"),
         "Judge    Ines Okafor\nRoom     14",
         "Judge:   Ines  Okafor",
