@@ -1,6 +1,5 @@
 import hashlib
 import json
-from email.message import EmailMessage
 
 import pytest
 
@@ -13,18 +12,9 @@ from processors.large_outputs import WHOLE
 from processors.mail.message import read_mail
 from processors.mail.notice import read_notice
 from processors.worker import worker
+from tests.processors.pipeline import notice
 
 CASE = {"case": {"label": "Case:", "many": True, "required": True}}
-
-
-def email(body="", files=(), html=False, **headers):
-    message = EmailMessage()
-    for name, value in {"From": "a@b.example", "Subject": "Order", **headers}.items():
-        message[name.replace("_", "-")] = value
-    message.set_content(body, subtype="html" if html else "plain")
-    for name, data in files:
-        message.add_attachment(data, "application", "octet-stream", filename=name)
-    return message.as_bytes()
 
 
 def read(message, **config):
@@ -34,7 +24,7 @@ def read(message, **config):
 def reply(own, quoted, files=()):
     body = f"{own}\n\nOn Mon, 5 Oct 2026 at 10:02, Registry <r@b.example> wrote:\n"
     body += "".join(f"> {line}\n" for line in quoted.split("\n"))
-    return email(body, files, Subject="Re: Order", In_Reply_To="<1@b.example>")
+    return notice(body, files=files, Subject="Re: Order", In_Reply_To="<1@b.example>")
 
 
 @pytest.fixture
@@ -60,7 +50,7 @@ async def test_the_output_has_the_date_the_captions_and_what_was_not_kept(parse)
     files = [("a.pdf", pdf("a")), ("terms.pdf", pdf("b")), ("b.pdf", pdf("c")), ("a.txt", b"x")]
     link = '<a href="https://b.example/7">Order 7</a>'
     done = await parse(
-        email(link, files, html=True, Date="Tue, 03 Nov 2026 09:15:00 +0000"),
+        notice(link, files=files, html=True, Date="Tue, 03 Nov 2026 09:15:00 +0000"),
         links={"caption": "Order"},
         attachments={"types": ["pdf"], "include": ["a.*", "t*"], "exclude": ["terms*"]},
     )
@@ -77,26 +67,26 @@ async def test_the_output_has_the_date_the_captions_and_what_was_not_kept(parse)
 async def test_a_rule_on_headers_halts_and_names_what_was_not_kept(parse):
     rules = [{"headers": {"x-kind": "^test$", "Precedence": "bulk"}, "halt": "ignored"}]
     files = [("a.pdf", pdf("a"))]
-    done = await parse(email("", files, X_Kind="test", Precedence="bulk"), rules=rules)
+    done = await parse(notice(files=files, X_Kind="test", Precedence="bulk"), rules=rules)
     assert (done.halt_reason, reasons(done)) == ("ignored", {"a.pdf": "parse.rules[0] matched"})
-    assert (await parse(email("", files, X_Kind="test"), rules=rules)).status == "succeeded"
+    assert (await parse(notice(files=files, X_Kind="test"), rules=rules)).status == "succeeded"
 
 
 async def test_an_automatic_reply_is_ignored_and_an_automatic_notification_is_not(parse):
     files = [("a.pdf", pdf("a"))]
-    done = await parse(email("", files, Auto_Submitted="auto-replied"), fields=CASE)
+    done = await parse(notice(files=files, Auto_Submitted="auto-replied"), fields=CASE)
     assert done.halt_reason == "ignored"
     assert "automatic" in reasons(done)["a.pdf"]
-    done = await parse(email("Case: 7", files, Auto_Submitted="auto-generated"), fields=CASE)
+    done = await parse(notice("Case: 7", files=files, Auto_Submitted="auto-generated"), fields=CASE)
     assert done.output["fields"] == {"case": ["7"]}
 
 
 async def test_a_mail_that_would_take_gigabytes_fails_alone(parse):
     bomb = "".join(f"<p><font color={number}>x\n" for number in range(5000))
-    done = await parse(email(bomb, html=True))
+    done = await parse(notice(bomb, html=True))
     assert (done.error.type, done.error.retryable) == ("limit", False)
     assert "the email is too intricate to read" in done.error.message
-    assert (await parse(email("Case: 7"), fields=CASE)).output["fields"] == {"case": ["7"]}
+    assert (await parse(notice("Case: 7"), fields=CASE)).output["fields"] == {"case": ["7"]}
 
 
 @pytest.mark.slow
@@ -104,7 +94,9 @@ async def test_all_that_is_within_the_limits_at_once_is_read(parse):
     files = [(f"{n}{'請' * 75}.{'pdf' if n < 500 else 'txt'}", pdf(str(n))) for n in range(998)]
     links = [f"https://b.example/{n}?t={'a1' * 900}" for n in range(200)]
     done = await parse(
-        email("\n".join(links), files), links={"include": "."}, attachments={"include": ["*.pdf"]}
+        notice("\n".join(links), files=files),
+        links={"include": "."},
+        attachments={"include": ["*.pdf"]},
     )
     assert done.output["links"] == links
     assert [file["name"] for file in done.output["attachments"]] == [n for n, _ in files[:500]]
@@ -114,7 +106,7 @@ async def test_all_that_is_within_the_limits_at_once_is_read(parse):
 @pytest.mark.slow
 async def test_a_mail_of_the_greatest_size_is_read(parse):
     data = bytes(range(256)) * (73 * 4096 + 3800)
-    message = email("Case: 7", [("scan.bin", data)])
+    message = notice("Case: 7", files=[("scan.bin", data)])
     assert 99.5 * 2**20 < len(message) <= 100 * 2**20
     done = await parse(message, fields=CASE)
     assert done.output["attachments"][0]["sha256"] == hashlib.sha256(data).hexdigest()
@@ -143,9 +135,9 @@ def test_the_searches_of_one_notification_share_one_time_limit(monkeypatch):
     monkeypatch.setattr(patterns, "TIME_LIMIT_SECONDS", 0.1)
     fields = {"x": {"label": "Ref:", "pattern": r"(a|aa)+$"}}
     line = f"Ref: {'a' * 16}!\n"
-    assert read(email(line), fields=fields).fields == {}
+    assert read(notice(line), fields=fields).fields == {}
     with pytest.raises(Fail, match="ran past its limit"):
-        read(email(line * 2000), fields=fields)
+        read(notice(line * 2000), fields=fields)
 
 
 def test_a_field_named_source_wins_over_the_sources_name():
