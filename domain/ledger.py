@@ -9,8 +9,7 @@ from domain.arrivals import NO_WORKER, Arrival, failure
 from domain.outcome import Ended
 from domain.planner import Move, Planner
 from domain.template import Template
-from headrace_sdk.errors import DATABASE_DOWN, STORE_DOWN
-from headrace_sdk.messages import Json, Result, StepError
+from headrace_sdk.messages import DATABASE_DOWN, STORE_DOWN, Json, Result, StepError
 
 StepStatus = Literal[
     "pending",

@@ -1,5 +1,6 @@
 """What the worker must know of a fetch before it gives it a slot."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from headrace_sdk import Fail
@@ -11,10 +12,23 @@ LINKS_READ = 50
 
 
 def hosts_of_links(dispatch: Dispatch) -> set[str]:
+    return _hosts(
+        link
+        for step, output in dispatch.context.items()
+        if step == "parse" or dispatch.producers.get(step) in PRODUCERS["parse"]
+        for link in output.get("links", [])[:LINKS_READ]
+    )
+
+
+def hosts_of_browser(dispatch: Dispatch) -> set[str]:
+    actions = (dispatch.config.get("browser") or {}).get("actions", [])
+    return hosts_of_links(dispatch) | _hosts(action.get("goto", "") for action in actions)
+
+
+def _hosts(links: Iterable[str]) -> set[str]:
     hosts = set()
-    for step, output in dispatch.context.items():
-        if step == "parse" or dispatch.producers.get(step) in PRODUCERS["parse"]:
-            for link in output.get("links", [])[:LINKS_READ]:
-                with suppress(Fail):  # the step itself says what is wrong with the link
-                    hosts.add(entry_for(link))
+    for link in links:
+        with suppress(Fail):  # the step itself says what is wrong with the link
+            if "://" in link:
+                hosts.add(entry_for(link))
     return hosts

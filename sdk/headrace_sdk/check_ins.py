@@ -12,7 +12,7 @@ from typing import Literal, cast
 from uuid import uuid4
 
 from aiormq import Channel, spec
-from aiormq.abc import DeliveredMessage
+from aiormq.abc import AbstractConnection, DeliveredMessage
 
 from headrace_sdk.amqp import Outage, Publisher, broker_errors
 from headrace_sdk.messages import AttemptInHand, CheckIn, CheckInReply, Dispatch
@@ -81,8 +81,7 @@ class CheckIns:
                 if held.state != "running" and held.message.channel.is_closed:
                     held.drop()
             with suppress(Outage), broker_errors():
-                async with asyncio.timeout(ANSWER_SECONDS):
-                    await self._check_in([held for held in named if not held.dropped.done()])
+                await self._check_in([held for held in named if not held.dropped.done()])
             for answered in asking.values():
                 answered.set()
 
@@ -98,18 +97,19 @@ class CheckIns:
             )
             for held in in_hand
         ]
-        reply = await self._call(CheckIn(attempts=attempts).model_dump_json().encode())
+        connection = (await self._publisher.channel()).connection
+        async with asyncio.timeout(ANSWER_SECONDS):
+            reply = await self._call(connection, CheckIn(attempts=attempts))
         for position in CheckInReply.model_validate_json(reply).drop:
             if in_hand[position].state == attempts[position].state:
                 in_hand[position].drop()
 
-    async def _call(self, body: bytes) -> bytes:
+    async def _call(self, connection: AbstractConnection, check_in: CheckIn) -> bytes:
         if self._replying is None or self._replying.is_closed:
-            connection = (await self._publisher.channel()).connection
             channel = cast(Channel, await connection.channel(on_return_raises=True))
             await channel.basic_consume(_DIRECT_REPLY, self._replies.put, no_ack=True)
             self._replying = channel
-        id = uuid4().hex
+        id, body = uuid4().hex, check_in.model_dump_json().encode()
         properties = spec.Basic.Properties(
             content_type="application/json", reply_to=_DIRECT_REPLY, correlation_id=id
         )

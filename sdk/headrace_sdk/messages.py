@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from headrace_sdk.errors import DATABASE_DOWN as DATABASE_DOWN
+from headrace_sdk.errors import STORE_DOWN as STORE_DOWN
+
 Json = dict[str, Any]
 
 MAX_OUTPUT_BYTES = 256 * 1024

@@ -6,7 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from headrace_sdk.amqp import nodes
+from headrace_sdk.messages import Dispatch
 from headrace_sdk.slots import Slots
+from processors.fetch.slots import hosts_of_browser, hosts_of_links
+from tests.sdk.wire import dispatch
 
 
 def shares(source, host):
@@ -47,6 +50,19 @@ async def test_no_limit_is_passed_and_every_ticket_gets_its_turn(moves):
     while tickets:
         tickets.remove(ticket := next(ticket for ticket in tickets if ticket.has_slot))
         slots.release(ticket)
+
+
+def test_a_fetch_counts_against_the_hosts_of_its_links_and_its_browser():
+    links = ["https://A.example/1", "https://a.example:443/2", "http://b.example", "http://[", "x"]
+    actions = [{"goto": "https://portal.example/{case}"}, {"goto": "{link}"}, {"click": "a"}]
+    fields = {
+        "context": {"read": {"links": links}, "other": {"links": ["http://c.example"]}},
+        "producers": {"read": "email.parse", "other": "mine"},
+        "config": {"browser": {"actions": actions}},
+    }
+    sent = Dispatch(**dispatch("browser.fetch", **fields))
+    assert hosts_of_links(sent) == {"a.example:443", "b.example:80"}
+    assert hosts_of_browser(sent) - hosts_of_links(sent) == {"portal.example:443"}
 
 
 def test_a_url_names_each_node_with_the_same_login_and_options():
