@@ -32,7 +32,7 @@ class Consumer:
         self.connected = False
         self.connections = 0
         self.swaps = 0
-        self.last_error: str | None = None
+        self.last_error: Outage | None = None
         self._link = Link(url, queue)
         self._copies = Forwarder(url) if isinstance(url, str) and queue in OWN_QUEUES else None
         self._queue = queue
@@ -51,8 +51,8 @@ class Consumer:
                     await self._consume_until_lost()
                     pause = pauses()
                 except Outage as outage:
-                    self.last_error = str(outage)
-                    log.warning("cannot consume", queue=self._queue, error=self.last_error)
+                    self.last_error = outage
+                    log.warning("cannot consume", queue=self._queue, error=str(outage))
                 await self._drop()
                 await asyncio.sleep(next(pause))
         finally:

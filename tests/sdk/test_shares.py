@@ -53,7 +53,7 @@ async def test_no_limit_is_passed_and_every_ticket_gets_its_turn(moves):
 
 
 def test_a_fetch_counts_against_the_hosts_of_its_links_and_its_browser():
-    links = ["https://A.example/1", "https://a.example:443/2", "http://b.example", "http://[", "x"]
+    links = ["https://A.example/1", "https://a.example:443/2", "http://b.example", "http://x:y", ""]
     actions = [{"goto": "https://portal.example/{case}"}, {"goto": "{link}"}, {"click": "a"}]
     fields = {
         "context": {"read": {"links": links}, "other": {"links": ["http://c.example"]}},
