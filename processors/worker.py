@@ -8,6 +8,7 @@ from processors.browser.fetch import fetch_in_browser
 from processors.dedupe import dedupe
 from processors.documents import store
 from processors.fetch.links import fetch_links
+from processors.fetch.secret_changes import watch_secrets
 from processors.fetch.sessions import fetch_in_session
 from processors.fetch.slots import hosts_of_browser, hosts_of_links
 from processors.large_outputs import Handler, of_any_size
@@ -18,6 +19,7 @@ from processors.review import request_review
 
 # The caps of the steps that wait on other systems add up to less, which leaves room for the rest.
 worker = Worker(concurrency=128)
+worker.background.append(watch_secrets)
 
 
 def _add(name: str, handler: Handler, **limits: Any) -> None:
