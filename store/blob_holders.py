@@ -4,40 +4,54 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from store.database import Row, Sql
+from store.history import RESTRICTED_PARTS
 
 _IDS = "ARRAY(SELECT blob_id(one) FROM unnest($1::text[]) one)"
 
-_FAMILIES = f"""
-    SELECT root_run_id, true AS grants FROM run
-    WHERE strpos(input::text, '$blob') > 0 AND blob_ids(input::text) && {_IDS}
-    UNION
-    SELECT root_run_id, true FROM step JOIN run ON run.id = run_id
+# Ids go through ARRAY(), because Postgres overestimates these indexes and would read every run.
+_RUNS = f"""
+    SELECT id FROM run WHERE strpos(input::text, '$blob') > 0 AND blob_ids(input::text) && {_IDS}
+    UNION ALL
+    SELECT run_id FROM step
     WHERE strpos(output::text, '$blob') > 0 AND blob_ids(output::text) && {_IDS}
-    UNION
-    SELECT root_run_id, true FROM saved_download WHERE blob_ids(answers::text) && {_IDS}
-    UNION
-    SELECT root_run_id, true FROM run WHERE id = $2
-    UNION
-    -- Anyone who settles a step can write an error, so this gives no source a right to the blob.
-    SELECT root_run_id, false FROM attempt JOIN run ON run.id = run_id
-    WHERE strpos(attempt.error ->> 'message', 'blobs/') > 0
-        AND substring(attempt.error ->> 'message' FROM 'blobs/[0-9a-f]{{64}}') = ANY ($1)"""
+    UNION ALL
+    SELECT root_run_id FROM saved_download WHERE blob_ids(answers::text) && {_IDS}
+    UNION ALL
+    SELECT $2::uuid"""
+
+_RUNS_BY_ERROR = """
+    SELECT run_id FROM attempt WHERE strpos(error ->> 'message', 'blobs/') > 0
+        AND substring(error ->> 'message' FROM 'blobs/[0-9a-f]{64}') = ANY ($1)"""
 
 # A replay that completes shows that the restriction has been lifted.
-_HALTED = """coalesce(run.halt_reason = 'restricted' AND NOT EXISTS (
-        SELECT FROM run later WHERE later.root_run_id = run.root_run_id
+_HALTED = """run.halt_reason = 'restricted' AND (
+        SELECT count(*) FROM run later WHERE later.root_run_id = run.root_run_id
             AND later.replay_of IS NOT NULL AND later.status = 'completed'
-            AND later.created_at > run.created_at), false)
+            AND later.created_at > run.created_at) = 0
     OR (SELECT expected ->> 'halt_reason' = 'restricted' FROM dry_run WHERE id = run.id)"""
 
-_HOLDERS = f"""
-    SELECT CASE WHEN grants THEN source END, step.report ->> 'record_key', {_HALTED}
-    FROM ({_FAMILIES}) family JOIN run USING (root_run_id) LEFT JOIN step ON run_id = run.id
+# Of a notification that is only in part restricted, what was stored is open and the rest is not.
+_PARTLY = f"""jsonb_path_exists(step.output::jsonb, '{RESTRICTED_PARTS}', '{{}}', true)
+    AND NOT EXISTS (SELECT FROM document WHERE blob_id(blob) = ANY ({_IDS}))
+    AND NOT EXISTS (SELECT FROM package WHERE blob_id(blob) = ANY ({_IDS}))"""
+
+
+def _families(runs: str, source: str) -> str:
+    return f"""SELECT {source}, step.report ->> 'record_key', {_HALTED} OR {_PARTLY}
+        FROM run LEFT JOIN LATERAL (SELECT * FROM step WHERE run_id = run.id OFFSET 0) step ON true
+        WHERE root_run_id = ANY (ARRAY(
+            SELECT root_run_id FROM run WHERE id = ANY (ARRAY({runs}))))"""
+
+
+_HOLDERS = f"""{_families(_RUNS, "source")}
     UNION
-    SELECT source, key, false FROM document JOIN record ON record.id = record_id
+    -- Anyone who settles a step can write an error, so that gives no source a right to the blob.
+    {_families(_RUNS_BY_ERROR, "NULL")}
+    UNION
+    SELECT source, (SELECT key FROM record WHERE id = record_id), false FROM document
     WHERE blob_id(blob) = ANY ({_IDS})
     UNION
-    SELECT source, key, false FROM package JOIN record ON record.id = record_id
+    SELECT source, (SELECT key FROM record WHERE id = record_id), false FROM package
     WHERE blob_id(blob) = ANY ({_IDS})
     UNION
     SELECT source, document #>> '{{expected,record_key}}',

@@ -8,11 +8,11 @@ from domain.left_out import RESTRICTED
 from domain.requests import RunFilter
 from store.database import Row, Sql
 
-_LEFT_OUT = f'strict $.**.passed_over[*] ? (@.why starts with "{RESTRICTED}")'
+RESTRICTED_PARTS = f'strict $.**.passed_over[*] ? (@.why starts with "{RESTRICTED}")'
 _SUMMARY = f"""run.id, workflow_id, source, source_version, template, template_version, run.status,
     halt_reason, run.error, outcome, dry_run, idempotency_key, external_id, started_by,
     created_at, ended_at,
-    (SELECT count(*) FROM run_context, jsonb_path_query(context, '{_LEFT_OUT}', '{{}}', true)
+    (SELECT count(*) FROM run_context, jsonb_path_query(context, '{RESTRICTED_PARTS}', '{{}}', true)
      WHERE run_id = run.id) AS restricted_count,
     json_build_object('root_run_id', root_run_id, 'replay_of', replay_of,
                       'parent_run_id', parent_run_id) AS lineage"""

@@ -128,3 +128,16 @@ async def test_a_duplicate_leads_to_its_run_and_can_be_replayed_past(engine, vis
             True,
         )
         await engine.ended(detail["replay"], "completed")
+
+
+async def test_a_replay_on_a_corrected_config_keeps_no_step_that_read_the_old_one(engine):
+    name = await engine.source(
+        "email-intake", PLAIN | {"parse": {"attachments": {"types": ["pdf"]}}}
+    )
+    mail = {"message": await engine.blob(notice(files=[("a.txt", name.encode())]))}
+    halted = await engine.ended(await engine.start(name, mail), "halted")
+
+    await engine.source("email-intake", PLAIN | {"record": {"key": name}}, name)
+    replay = await engine.ended(await engine.act(halted, "replay", version="live"), "completed")
+
+    assert (replay["outcome"]["record_key"], replay["outcome"]["document_count"]) == (name, 1)

@@ -91,6 +91,20 @@ async def test_once_a_record_is_restricted_only_an_admin_gets_its_files(
     assert await answers(operator, earlier + later) == {403}
 
 
+async def test_of_a_notice_that_is_partly_sealed_only_what_was_stored_is_open(
+    engine, court, visitor
+):
+    viewer = await visitor("viewer")
+    both = f"files/{unique('order')}.pdf {court.portal.url}/sealed-order"
+    run = await court.send("completed", both)
+    stored = await keys_in(engine, run["context"]["store"], run["context"]["package"])
+    rest = set(await keys_in(engine, run)) - set(stored)
+
+    assert (run["restricted_count"], len(stored), len(rest)) == (1, 3, 3)
+    assert await answers(viewer, stored) == {200}
+    assert await answers(viewer, rest) == {403}
+
+
 async def test_a_lifted_restriction_opens_the_record_again(engine, court, visitor):
     viewer, stored = await visitor("viewer"), await court.send("completed")
     court.confidential = True
