@@ -124,8 +124,7 @@ def _forwards(mail: bytes) -> tuple[list[Headers], str]:
     except Fail as error:
         note = f", and it could not be searched for forwards to its end: {error}"
     pasted = [quotes.divide(text, _MOST_LINES).forwards for text in contents.texts[:_MOST_TEXTS]]
-    attached = [message.headers for message in contents.messages[1:]]
-    return attached + [forward.headers for forwards in pasted for forward in forwards], note
+    return contents.messages[1:] + [forward.headers for forwards in pasted for forward in forwards], note
 
 
 def _matching(

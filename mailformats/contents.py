@@ -18,7 +18,7 @@ from mailformats import (
     winmail,
 )
 from mailformats.headers import Headers
-from mailformats.limits import Limits, too_deep, unreadable
+from mailformats.limits import Limits, require_shallow, unreadable
 from mailformats.mime import Part
 from mailformats.outlook import Item
 
@@ -33,14 +33,9 @@ _IS_SIGNATURE = "it is the email's signature"
 
 
 @dataclass(frozen=True)
-class Message:
-    headers: Headers
-    depth: int
-
-
-@dataclass(frozen=True)
 class Text:
-    message: Message
+    message: Headers
+    """The headers of the message that it is in."""
     is_html: bool
     content: str
     as_sent: str | None
@@ -68,12 +63,13 @@ class File:
 
 @dataclass(frozen=True)
 class _Place:
-    message: Message
+    message: Headers
     depth: int = 0
     parent: str = ""
     in_file: bool = False
 
     def down(self, parent: str = "", in_file: bool = False) -> "_Place":
+        require_shallow(self.depth + 1)
         return _Place(self.message, self.depth + 1, parent, self.in_file or in_file)
 
 
@@ -96,29 +92,26 @@ class Contents:
     """If `read` fails, the lists keep what had been found."""
 
     limits: Limits = field(default_factory=Limits)
-    messages: list[Message] = field(default_factory=list)
-    """The mail itself, and then those attached to it."""
+    messages: list[Headers] = field(default_factory=list)
+    """The headers of the mail itself, and then of those attached to it."""
     texts: list[Text] = field(default_factory=list)
     files: list[File] = field(default_factory=list)
 
     def read(self, data: bytes) -> None:
         head, content = open_message(data, self.limits)
-        try:
-            self._message(head, content, _Place(Message(head, 0)))
-        except RecursionError:
-            raise too_deep() from None
+        self._message(head, content, _Place(head))
         if data.startswith(b"From ") and _NEXT_IN_MBOX.search(data):
             raise unreadable("expected one email, got an mbox file of several: save each by itself")
 
     def _message(self, head: Headers, content: Part | Item, place: _Place) -> None:
-        self.messages.append(message := Message(head, place.depth))
+        self.messages.append(head)
         if isinstance(content, Item):
-            self._item(content, replace(place, message=message))
+            self._item(content, replace(place, message=head))
         else:
-            self._part(content, replace(place, message=message))
+            self._part(content, replace(place, message=head))
 
     def _part(self, part: Part, place: _Place) -> None:
-        self.limits.count_part(place.depth)
+        self.limits.count_part()
         if part.type.startswith("multipart/") and not encodings.is_binary_file(part.body):
             self._multipart(part, place)
         elif part.type == "message/partial" and part.parameters.get("total") != "1":
@@ -207,7 +200,6 @@ class Contents:
     def _found(self, name: str, data: bytes, place: _Place, type: str = _UNKNOWN) -> None:
         """A file that came out of a text or another file."""
         place = place.down(in_file=True)
-        self.limits.count_part(place.depth)
         name = headers.text(name[: headers.MAX_HEADER_CHARACTERS])
         data = _undisguised(name, data)
         is_message = type in _MESSAGES or name.lower().endswith(".eml")
@@ -265,7 +257,6 @@ class Contents:
             self._found(re.sub(r"(?i)(^smime)?\.p7[ms]$", "", file.name), content, place)
 
     def _item(self, item: Item, place: _Place) -> None:
-        self.limits.count_part(place.depth)
         text, is_html = outlook.body_of(item, self.limits)
         self.limits.count_text(len(text))
         if not is_html:

@@ -16,7 +16,7 @@ _SPACE = b" \t\r\n"
 _FOOTER = re.compile(rb"(?:=|\n\r?)\r?\n(?=--|__|[^\s]{1,40} [^\s])")
 _BINARY_FILE = re.compile(
     rb"%PDF-\d|PK\x03\x04|\xd0\xcf\x11\xe0|\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*"
-    rb"|\x1f\x8b\x08|\x78\x9f\x3e\x22"
+    rb"|\x1f\x8b\x08|\x78\x9f\x3e\x22|\x30[\0-\xff]{1,5}\x06\x09\*\x86H\x86\xf7\r\x01\x07"
 )
 # The second line tells a block from a sentence that starts with the same words.
 _BLOCK = re.compile(
@@ -52,6 +52,7 @@ def decoded(part: Part, limits: Limits) -> bytes:
             except Fail as error:
                 raise cut_short(name) if part.unclosed else error from None
         case "quoted":
+            limits.count_text(data.count(b"= ") + data.count(b"=\t"))
             return binascii.a2b_qp(re.sub(rb"=[ \t]++(?=\r?\n)", b"=", data))
         case "uu":
             _, files = blocks(data, limits)

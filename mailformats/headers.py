@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from itertools import groupby
+from operator import itemgetter
 from urllib.parse import unquote_to_bytes
 
 import regex
@@ -74,34 +75,37 @@ def unlabelled(data: bytes, likely: str | None = None) -> str:
 
 def text(value: str) -> str:
     """With its encoded words (RFC 2047) decoded, wherever they stand."""
-    pieces: list[tuple[str | None, str]] = []
+    pieces: list[tuple[str | None, str, str]] = []
     end = 0
     for word in _WORD.finditer(value[: value.rfind("?=") + 2]):
         if (between := value[end : word.start()]).strip():
-            pieces.append((None, between))
-        pieces.append((f"{word[1]}?{word[2]}".lower(), word[3]))
+            pieces.append((None, "", between))
+        pieces.append((word[1].lower(), word[2].lower(), word[3]))
         end = word.end()
-    pieces.append((None, value[end:]))
+    pieces.append((None, "", value[end:]))
+    decoded = []
     # Neighbours are decoded together, since senders split them in the middle of a character.
-    decoded = "".join(
-        _words(label, [piece for _, piece in group]) if label else "".join(p for _, p in group)
-        for label, group in groupby(pieces, lambda piece: piece[0])
-    )
-    return regex.sub(r"\p{Cs}", "\ufffd", collapse(decoded))
+    for charset, group in groupby(pieces, itemgetter(0)):
+        if charset is None:
+            decoded += [piece[2] for piece in group]
+        else:
+            runs = groupby(group, itemgetter(1))
+            data = b"".join(_bytes(encoding, [p[2] for p in run]) for encoding, run in runs)
+            decoded.append(_labelled(data, charset))
+    return regex.sub(r"\p{Cs}", "\ufffd", collapse("".join(decoded)))
 
 
-def _words(label: str, words: list[str]) -> str:
-    charset, _, encoding = label.partition("?")
+def _bytes(encoding: str, words: list[str]) -> bytes:
     if encoding == "q":
-        return _labelled(binascii.a2b_qp("".join(words).encode(), header=True), charset)
+        return binascii.a2b_qp("".join(words).encode(), header=True)
     words = [regex.sub(r"[^A-Za-z0-9+/=]", "", word) for word in words]
     # Words that do not end on a whole group were cut from one run of base64, or left unpadded.
     joined = "".join(words)
     runs = joined.split("=") if len(joined) % 4 == 0 else words
     try:
-        return _labelled(b"".join(binascii.a2b_base64(f"{run}==") for run in runs), charset)
+        return b"".join(binascii.a2b_base64(f"{run}==") for run in runs)
     except binascii.Error:
-        return joined
+        return joined.encode()
 
 
 def _labelled(data: bytes, charset: str | None) -> str:
@@ -173,7 +177,7 @@ def addresses(value: str) -> list[str]:
 
 
 def _address(mailbox: str) -> str:
-    unnamed = regex.sub(r'"(?:\\.|[^"\\])*+"(?:@(*SKIP)(*FAIL))?', " ", mailbox)
+    unnamed = regex.sub(r'\\.|"(?:\\.|[^"\\])*+"(?:@(*SKIP)(*FAIL))?', " ", mailbox)
     bracketed = regex.findall(r"<([^<>]*+)", unnamed)
     found = _ADDRESS.findall(" ".join(bracketed) if bracketed else unnamed)
     return found[-1] if found else ""

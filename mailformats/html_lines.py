@@ -18,7 +18,7 @@ _TOKEN = regex.compile(
     r"""(?isx) <!--.*?(?:-->|\Z) | <(script|style|title)\b.*?(?:</\1\s*+>|\Z) | <[!?][^>]*+>?
     | <(?P<closing>/?)(?P<tag>[a-z][^\s/>]*+)
       (?P<attributes>(?:[^>=]++|=\s*+"[^"]*+"|=\s*+'[^']*+'|=)*+)>?
-    | (?P<text>.[^<]*+)"""
+    | (?P<text>.(?:[^<]++|<(?![a-z/!?]))*+)"""
 )
 # Not cells: Thunderbird writes a forward's headers as a table, with a row for each.
 _BREAKS = {"blockquote", "br", "div", "h1", "h2", "h3", "h4", "hr", "li", "p", "pre", "table", "tr"}
@@ -32,6 +32,9 @@ class Line:
     depth: int
     spans: list[tuple[int, int]]
     """Its words and links in the source."""
+    linked: bool = False
+    cited: bool = False
+    """An element makes it a quote."""
 
 
 def read(source: str, plain_quotes: bool) -> Iterator[Line]:
@@ -48,7 +51,7 @@ def read(source: str, plain_quotes: bool) -> Iterator[Line]:
     def flush() -> Iterator[Line]:
         nonlocal words, spans, linked
         if spans and ((text := collapse(_unescaped("".join(words)))) or linked):
-            yield Line(text, len(quotes), spans)
+            yield Line(text, len(quotes), spans, linked, bool(quotes))
         words, spans, linked = [], [], False
 
     for token in _TOKEN.finditer(source):

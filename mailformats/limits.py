@@ -21,8 +21,7 @@ class Limits:
 
     def count_part(self, depth: int = 0) -> None:
         self.parts += 1
-        if depth > MAX_DEPTH:
-            raise too_deep()
+        require_shallow(depth)
         if self.parts > MAX_PARTS:
             raise Fail(f"the email has more than {MAX_PARTS} parts", "limit")
 
@@ -39,8 +38,9 @@ class Limits:
             raise Fail(f"the email has more than {self.max_text:,} bytes of text", "limit")
 
 
-def too_deep() -> Fail:
-    return Fail(f"the email's parts nest more than {MAX_DEPTH} deep", "limit")
+def require_shallow(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise Fail(f"the email's parts nest more than {MAX_DEPTH} deep", "limit")
 
 
 def unreadable(cause: str) -> Fail:

@@ -27,13 +27,15 @@ _HEADERS_IN_BODY = re.compile(
     rb"(?i)(?:[!-9;-~]+:.*\n|[ \t].*\n){0,100}?(?:mime-version: *1|content-type: *multipart/)"
 )
 _FIRST_DELIMITER = re.compile(rb"(?im)^--(\S[^\r\n]{0,200}?)[ \t]*\r?\ncontent-")
-_CHARSET = re.compile(rb"""(?i)charset=["']?([\w-]+)""")
+_CHARSET = re.compile(rb"""(?i)charset=["']?(?!utf|us-)([\w-]+)""")
 
 
 @dataclass(frozen=True)
 class Part:
     headers: Headers
     body: memoryview
+    likely_charset: str | None
+    """For raw bytes in headers: the first that its mail names, other than UTF-8."""
     default_type: str = "text/plain"
     unclosed: bool = False
     """No boundary follows it, so the mail may have been cut short in it."""
@@ -73,16 +75,23 @@ def message(data: bytes | memoryview, limits: Limits, unclosed: bool = False) ->
         data = bytes(data[skipped:]).replace(ending[0], b"\r\n")
         limits.count_unpacked(len(data))
         skipped = 0
-    head, body = _split(memoryview(data)[skipped:], _MESSAGE_HEADER, limits)
+    named = _CHARSET.search(memoryview(data)[:MAX_HEAD_BYTES])
+    likely = named[1].decode() if named else None
+    head, body = _split(memoryview(data)[skipped:], _MESSAGE_HEADER, likely, limits)
     # A filter that ends its own header with a blank line pushes the others into the body.
     if head and not head.all("content-type") and _HEADERS_IN_BODY.match(body[:MAX_HEAD_BYTES]):
-        more, body = _split(body, _MESSAGE_HEADER, limits)
+        more, body = _split(body, _MESSAGE_HEADER, likely, limits)
         head += more
-    return Part(head, body, unclosed=unclosed)
+    return Part(head, body, likely, unclosed=unclosed)
 
 
 def children(part: Part, limits: Limits) -> Iterator[Part]:
     default_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
+
+    def child(data: memoryview, unclosed: bool = False) -> Part:
+        head, rest = _split(data, _PART_HEADER, part.likely_charset, limits)
+        return Part(head, rest, part.likely_charset, default_type, unclosed)
+
     body, start, inside = part.body, 0, False
     limits.count_unpacked(len(body))
     for delimiter in _delimiters(part):
@@ -91,12 +100,12 @@ def children(part: Part, limits: Limits) -> Iterator[Part]:
         piece = body[start : end - (body[end - 1 : end] == b"\r")] if end > start else body[:0]
         # Nested parts that share a boundary close it early, so a close is not the end.
         if (inside and piece) or _PART_HEADER.match(piece):
-            yield Part(*_split(piece, _PART_HEADER, limits), default_type)
+            yield child(piece)
         start, inside = delimiter.end() + 1, not delimiter[1]
     if not start:
         raise unreadable(f"a {part.type} part has no sub-parts: its boundary is missing or wrong")
     if inside and re.search(rb"\S", body[start:]):
-        yield Part(*_split(body[start:], _PART_HEADER, limits), default_type, unclosed=True)
+        yield child(body[start:], unclosed=True)
 
 
 def _delimiters(part: Part) -> Iterator[re.Match[bytes]]:
@@ -114,7 +123,7 @@ def _delimiters(part: Part) -> Iterator[re.Match[bytes]]:
 
 
 def _split(
-    data: memoryview, usual: re.Pattern[bytes], limits: Limits
+    data: memoryview, usual: re.Pattern[bytes], likely: str | None, limits: Limits
 ) -> tuple[Headers, memoryview]:
     """A line that is no header starts the body, unless a `usual` header is still to come."""
     blank = _BLANK_LINE.search(data[:MAX_HEAD_BYTES])
@@ -143,8 +152,6 @@ def _split(
         size += len(line)
     if size == MAX_HEAD_BYTES < len(data):
         raise Fail(f"the email's headers take more than {MAX_HEAD_BYTES:,} bytes", "limit")
-    named = _CHARSET.search(data[:MAX_HEAD_BYTES]) if not block[:size].isascii() else None
-    likely = named[1].decode() if named else None
     decoded = [
         (name.decode(), headers.unlabelled(b"".join(rest), likely)) for name, *rest in fields
     ]

@@ -4,7 +4,7 @@ A forward is the notification, so its text is the message's own. A reply's quote
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal
 
@@ -54,7 +54,7 @@ def kind_of(head: Headers) -> Kind:
 
 
 def divide(text: Text, most_lines: int | None = None) -> Divided:
-    kind, source = kind_of(text.message.headers), text.content
+    kind, source = kind_of(text.message), text.content
     read = html_lines.read(source, kind == "reply") if text.is_html else _plain_lines(source)
     lines = [_unmarked(line) for line in islice(read, most_lines)]
     quoted, forwards = _classify(lines, kind)
@@ -76,7 +76,7 @@ def _unmarked(line: Line) -> Line:
     marks = _MARKS.match(line.text) if line.text.startswith(">") else None
     if not marks:
         return line
-    return Line(line.text[marks.end() :], line.depth + marks[0].count(">"), line.spans)
+    return replace(line, text=line.text[marks.end() :], depth=line.depth + marks[0].count(">"))
 
 
 def _without(source: str, lines: list[Line]) -> str:
@@ -103,9 +103,7 @@ def _classify(lines: list[Line], kind: Kind) -> tuple[set[int], list[Forward]]:
         start = end if head else _after_wrote(lines, at)
         inner = lines[min(max(start - bool(head), at), len(lines) - 1)].depth
         if head and (
-            (mark == "forward" and (kind != "reply" or lines[at].depth == depth))
-            or kind == "forward"
-            or (not kind and not mark and inner == depth)
+            mark == "forward" or kind == "forward" or (not kind and not mark and inner == depth)
         ):
             forwards.append(Forward(head, certain=bool(kind or mark)))
             # As with an attached forward, its headers are not part of its text.
@@ -119,8 +117,7 @@ def _classify(lines: list[Line], kind: Kind) -> tuple[set[int], list[Forward]]:
             end = max(start, at + 1)
         elif inner > depth:
             end = _end_of_quote(lines, max(start, at + 1), depth + 1)
-            # One marked line in a mail that answers nothing is a bullet or an arrow.
-            quoted.update(range(at, end) if kind or end > at + 1 or lines[at].spans else ())
+            quoted.update(range(at, end) if kind or not _are_bullets(lines[at:end]) else ())
         elif head or (kind == "reply" and (mark or _is_dated(lines[at:start]))):
             if head and not kind:  # It may be either, and quoted text is still read if need be.
                 forwards.append(Forward(head, certain=False))
@@ -130,6 +127,12 @@ def _classify(lines: list[Line], kind: Kind) -> tuple[set[int], list[Forward]]:
             end = at + 1
         at = end
     return quoted, forwards
+
+
+def _are_bullets(lines: list[Line]) -> bool:
+    """In a mail that answers nothing, `>` before one line, or before each link, only points."""
+    linked = all(line.linked or "://" in line.text for line in lines)
+    return not lines[0].cited and (len(lines) == 1 or linked)
 
 
 def _end_of_quote(lines: list[Line], at: int, depth: int) -> int:

@@ -16,13 +16,13 @@ SIGNATURE = b"\x78\x9f\x3e\x22"
 
 _MESSAGE_INTERFACE = bytes.fromhex("0703020000000000c000000000000046")
 _NEW_ATTACHMENT, _RECIPIENTS, _CODEPAGE, _FROM = 0x9002, 0x9004, 0x9007, 0x8000
-_PROPERTY_LISTS = {0x9003, 0x9005}
+_DATA, _PROPERTY_LISTS = 0x800F, {0x9003, 0x9005}
 # The attributes that are older than properties, and the property that took the place of each.
 _AS_PROPERTY = {
     0x8004: outlook.SUBJECT,
     0x8008: outlook.CLASS,
     0x800C: outlook.BODY,
-    0x800F: outlook.DATA,
+    _DATA: outlook.DATA,
     0x8010: outlook.SHORT_NAME,
 }
 _OBJECT, _UNICODE, _SEVERAL = 0x0D, 0x1F, 0x1000
@@ -71,8 +71,8 @@ def _message(data: memoryview, limits: Limits, depth: int) -> Item:
         limits.count_text(16)
         level, id, _, size = struct.unpack("<BHHI", stream.take(9))
         value, checksum = stream.take(size), stream.number(2)
-        # Old versions of Outlook got the sums of some of the message's own attributes wrong.
-        if level not in {1, 2} or (level == 2 and sum(value) & 0xFFFF != checksum):
+        # Real files have wrong sums on other attributes, and are whole all the same.
+        if level not in {1, 2} or (id == _DATA and sum(value) & 0xFFFF != checksum):
             raise ValueError
         if id == _NEW_ATTACHMENT:
             limits.count_part()

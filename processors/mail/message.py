@@ -107,7 +107,7 @@ def read_mail(data: bytes) -> Mail:
             return mail
         raise
     mail.parts = _distinct(parts)
-    mail.headers += [message.headers for message in contents.messages[1:]]
+    mail.headers += contents.messages[1:]
     _read_texts(mail, contents)
     return mail
 
@@ -139,7 +139,7 @@ def _read_texts(mail: Mail, contents: Contents) -> None:
     # The date tells today's notification from yesterday's with the same words and links, and two
     # of those may be forwarded in one minute. A pasted forward's date is in its words.
     if mail.is_forward or not has_links:
-        dates = (message.headers.date for message in contents.messages[1:])
+        dates = (head.date for head in contents.messages[1:])
         mail.date = max(filter(None, dates), default=mail.date)
 
 
