@@ -16,7 +16,7 @@ def run(
     source: str,
     message: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE.eml]", help="A whole email, which becomes input.message."),
+        typer.Argument(metavar="[FILE.eml]", help="A whole email (.eml or .msg), for input.message."),
     ] = None,
     input: Annotated[
         str | None,

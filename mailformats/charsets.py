@@ -8,6 +8,7 @@ import re
 from contextlib import suppress
 
 import webencodings
+from webencodings.labels import LABELS
 
 # Senders give these labels to text in the wider charset.
 _WIDER = {"gbk": "gb18030", "iso2022_jp": "iso2022_jp_ext"}
@@ -61,7 +62,7 @@ def _codec(label: str) -> str | None:
     names = [label, re.sub(r"^(?:x-|(windows|win|ms|cp)-?)", lambda m: "cp" * bool(m[1]), label)]
     for name in names:
         with suppress(LookupError, UnicodeError):
-            if name not in webencodings.LABELS or webencodings.LABELS[name] == "replacement":
+            if name not in LABELS or LABELS[name] == "replacement":
                 b"a".decode(name, "replace")  # refuses what is no text encoding, such as zlib
                 name = codecs.lookup(name).name
             web = webencodings.lookup(name)

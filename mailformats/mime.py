@@ -97,7 +97,7 @@ def children(part: Part, limits: Limits) -> Iterator[Part]:
     for delimiter in _delimiters(part):
         limits.count_text(len(delimiter[0]))
         end = delimiter.start()
-        piece = body[start : end - (body[end - 1 : end] == b"\r")] if end > start else body[:0]
+        piece = body[start : end - (body[end - 1] == ord("\r"))] if end > start else body[:0]
         # Nested parts that share a boundary close it early, so a close is not the end.
         if (inside and piece) or _PART_HEADER.match(piece):
             yield child(piece)

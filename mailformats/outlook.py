@@ -108,7 +108,8 @@ def _from_rtf(compressed: bytes) -> tuple[str, bool]:
         rtf = compressed_rtf.decompress(compressed).decode("latin-1")
         rtf = re.sub(r"[\x80-\xff]", lambda found: f"\\'{ord(found[0]):x}", rtf)
         is_html = "\\fromhtml" in rtf[:500]
-        text = rtf_to_text(_only_html(rtf) if is_html else _with_links(rtf), errors="replace")
+        rtf = _only_html(rtf) if is_html else _with_links(rtf)
+        text = rtf_to_text(rtf, errors="replace")  # type: ignore[no-untyped-call]
     except Exception as error:  # which is what the first library raises
         raise unreadable(f"the text of an Outlook message is damaged: {error}") from None
     # RTF writes a character beyond the first 65,536 as its two halves.

@@ -62,14 +62,16 @@ def divide(text: Text, most_lines: int | None = None) -> Divided:
         return Divided(source, "", forwards)
     own = [line for number, line in enumerate(lines) if number not in quoted]
     others = [lines[number] for number in sorted(quoted)]
-    if text.is_html:
-        return Divided(_without(source, others), _without(source, own), forwards)
-    return Divided(*("\n".join(line.text for line in part) for part in (own, others)), forwards)
+    parts = [_without(source, others), _without(source, own)]
+    if not text.is_html:
+        parts = [regex.sub(r"(?m)^(?: ?>)++ ?", "", part) for part in parts]
+    return Divided(parts[0], parts[1], forwards)
 
 
 def _plain_lines(source: str) -> Iterator[Line]:
-    for found in regex.finditer(r"\S[^\r\n]*+", source):
-        yield Line(collapse(found[0]), 0, [])
+    for found in regex.finditer(r"[^\r\n]++", source):
+        if words := collapse(found[0]):
+            yield Line(words, 0, [found.span()])
 
 
 def _unmarked(line: Line) -> Line:
@@ -80,7 +82,7 @@ def _unmarked(line: Line) -> Line:
 
 
 def _without(source: str, lines: list[Line]) -> str:
-    """The other tags stay, so that what is left keeps its layout."""
+    """Tags and line breaks stay, so that what is left keeps its layout."""
     kept, at = [], 0
     for start, end in (span for line in lines for span in line.spans):
         kept.append(source[at:start])
@@ -165,7 +167,8 @@ def _pasted_head(lines: list[Line], at: int) -> tuple[str, Headers | None, int]:
     elif quote_words.ORIGINAL_MARK.fullmatch(first):
         mark = "original"
     found: dict[str, str] = {}
-    end, waiting = at + bool(mark), []
+    waiting: list[str] = []
+    end = at + bool(mark)
     for number in range(end, min(end + 40, len(lines))):
         text = lines[number].text[: headers.MAX_HEADER_CHARACTERS]
         name, value = quote_words.header(text) or ("", text)

@@ -14,8 +14,7 @@ from mailformats.headers import Headers
 from mailformats.limits import Limits, unreadable
 from mailformats.text import collapse
 from processors import filetypes, pages, plain_text
-from processors.mail.attachments import Attachment as Attachment
-from processors.mail.attachments import attachment_of
+from processors.mail.attachments import Attachment, attachment_of
 from processors.mail.rewrites import unwrapped
 from processors.readable import Readable, join
 
@@ -52,8 +51,7 @@ class Mail:
 
     @property
     def attachments(self) -> list[Attachment]:
-        files = [part for part in self.parts if not (part.passed_over or part.opened)]
-        return [file for file in files if not file.fault or "cut short" in file.fault]
+        return [part for part in self.parts if not (part.passed_over or part.opened)]
 
     def header(self, name: str) -> list[list[str]]:
         """The decoded values of a header for each message, in the order in which they count."""

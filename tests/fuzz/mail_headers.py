@@ -8,7 +8,7 @@ def seeds():
     return [
         b'"A, B" <a@b.example>, Staff: c@d.example (C (D));',
         b"=?utf-8?b?ZsM=?= =?utf-8?q?=BCr?= and =?iso-2022-jp?B?GyRCQEEbKEI=?=",
-        b"attachment; filename*0*=utf-8'de'f%C3; filename*1=\"r \\\"a\\\".pdf\" name=a b.pdf",
+        b'attachment; filename*0*=utf-8\'de\'f%C3; filename*1="r \\"a\\".pdf" name=a b.pdf',
         b"Tue, 3 Nov 2026 09:15:00 +0100",
         b"mx.example; dmarc=pass (p=none)",
     ]

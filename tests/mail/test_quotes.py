@@ -63,7 +63,7 @@ QUOTES = [
     f"Le 5 oct. 2026 à 10:02, {WHO} a écrit :\n{marked(EARLIER)}",
     marked(EARLIER),
     f"-----Original Message-----\n{block()}\n{EARLIER}",
-    f'<div class="gmail_quote"><div>{escape(WROTE)}</div><blockquote>{EARLIER_HTML}</blockquote></div>',
+    f'<div class="gmail_quote"><div>{escape(WROTE)}</div><blockquote>{EARLIER_HTML}',
     f'<div class="gmail_quote">{EARLIER_HTML}</div>',
     f'<div class="moz-cite-prefix">{escape(WROTE)}</div><BLOCKQUOTE TYPE=cite>{EARLIER_HTML}',
     f'<blockquote type="cite"><div>{escape(WROTE)}</div><div>{EARLIER_HTML}</div></blockquote>',
@@ -141,7 +141,8 @@ SAY_FORWARD = [
     f'<div>Begin forwarded message:</div><blockquote type="cite">{as_html(block())}</blockquote>'
     f'<blockquote type="cite">{EARLIER_HTML}</blockquote>',
     f"<div>-------- Forwarded Message --------<table>{ROWS}</table>{EARLIER_HTML}</div>",
-    f'<div class="yahoo_quoted"><div>----- Forwarded Message -----</div>{as_html(block())}{EARLIER_HTML}',
+    f'<div class="yahoo_quoted"><div>----- Forwarded Message -----</div>'
+    f"{as_html(block())}{EARLIER_HTML}",
 ]
 FORWARDS = [
     *[("FW: a", body) for body in BLOCKS + SAY_FORWARD],
@@ -158,6 +159,12 @@ def test_a_pasted_forward_is_the_notification_and_gives_its_headers(subject, bod
     assert found.header("from") == [[found.headers[1].first("from")], ["partner@firm.example"]]
     assert found.headers[1].addresses("from") == ["clerk@north.example"]
     assert found.header("subject") == [[subject], ["Activity"]]
+
+
+def test_a_forwards_columns_and_paragraphs_are_kept():
+    table = "Case     Judge\n2        Okafor\n\n  Regards"
+    for body in (block() + table, f"Begin forwarded message:\n{marked(block() + table)}"):
+        assert table in "\n".join(line.spaced for line in read("FW: a", body).own.lines)
 
 
 def test_a_forward_of_a_forward_comes_from_the_first_sender():
