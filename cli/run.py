@@ -16,7 +16,7 @@ def run(
     source: str,
     message: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE.eml]", help="A whole email (.eml or .msg), for input.message."),
+        typer.Argument(metavar="[FILE.eml]", help="An .eml or .msg file, for input.message."),
     ] = None,
     input: Annotated[
         str | None,

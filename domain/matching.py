@@ -8,7 +8,7 @@ from typing import Any
 import regex
 from pydantic import BaseModel, Field, ValidationError
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 from headrace_sdk.repeats import require_few_repeats
 from mailformats import delivery, headers, quotes
 from mailformats.contents import Contents, open_message
@@ -123,8 +123,9 @@ def _forwards(mail: bytes) -> tuple[list[Headers], str]:
         contents.read(mail)
     except Fail as error:
         note = f", and it could not be searched for forwards to its end: {error}"
-    pasted = [quotes.divide(text, _MOST_LINES).forwards for text in contents.texts[:_MOST_TEXTS]]
-    return contents.messages[1:] + [forward.headers for forwards in pasted for forward in forwards], note
+    texts = [quotes.divide(text, _MOST_LINES) for text in contents.texts[:_MOST_TEXTS]]
+    pasted = [forward.headers for text in texts for forward in text.forwards]
+    return contents.messages[1:] + pasted, note
 
 
 def _matching(

@@ -5,7 +5,7 @@ import re
 import struct
 from dataclasses import dataclass, field, replace
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 from mailformats import (
     charsets,
     encodings,

@@ -5,7 +5,7 @@ import re
 import struct
 from contextlib import suppress
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 from mailformats.limits import Limits, cut_short, unreadable
 from mailformats.mime import Part
 

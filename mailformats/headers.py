@@ -14,7 +14,7 @@ from urllib.parse import unquote_to_bytes
 
 import regex
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 from mailformats import charsets
 from mailformats.text import collapse
 

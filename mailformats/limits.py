@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 
 MAX_DEPTH = 30
 MAX_PARTS = 1000

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 from mailformats import headers
 from mailformats.headers import Headers
 from mailformats.limits import Limits, unreadable

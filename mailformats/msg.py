@@ -10,7 +10,7 @@ from typing import Any
 
 import olefile
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 from mailformats.limits import Limits, unreadable
 from mailformats.outlook import Item
 

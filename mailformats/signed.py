@@ -4,7 +4,7 @@ import re
 
 from asn1crypto import cms, core
 
-from headrace_sdk import Fail
+from headrace_sdk.errors import Fail
 from mailformats.limits import unreadable
 
 _CMS = re.compile(
