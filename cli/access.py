@@ -40,7 +40,7 @@ def list_tokens(as_json: AsJson = False) -> None:
     columns = {
         "NAME": "name",
         "ROLE": "role",
-        "SOURCES": lambda token: token["sources"] or "all",
+        "SOURCES": lambda token: token.get("sources") or "all",
         "CREATED": lambda token: output.moment(token["created_at"]),
         "BY": "created_by",
         "REVOKED": lambda token: output.moment(token["revoked_at"]),

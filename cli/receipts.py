@@ -30,7 +30,7 @@ def show(title: str, receipt: Json) -> None:
         if field["match"] is False and isinstance(field["actual"], list)
     ]
     lines += _course(receipt)
-    lines += [f"duplicate: {run_view.duplicate(receipt)}"] if receipt["duplicate"] else []
+    lines += [f"duplicate: {run_view.duplicate(receipt)}"] if receipt.get("duplicate") else []
     lines += [f"passed over: {part}" for part in run_view.passed_over(receipt)]
     lines += [f"suppressed: {action}" for action in receipt["suppressed"]]
     if receipt["verdict"] == "MATCH" and not receipt["proof"]:

@@ -95,7 +95,7 @@ def ending(run: Json) -> str:
 
 def duplicate(run: Json) -> str | None:
     """Of a run or a receipt."""
-    if not (found := run["duplicate"]):
+    if not (found := run.get("duplicate")):
         return None
     how = f"run {found['duplicate_of']} stored" if found["duplicate_of"] else "was imported"
     return f"the key {found['key']}, which {how}"
@@ -105,7 +105,7 @@ def passed_over(run: Json) -> list[str]:
     """Of a run or a receipt."""
     return [
         part["name"] + (f" ({part['type']})" if part["type"] else "") + f": {part['why']}"
-        for part in run["passed_over"]
+        for part in run.get("passed_over", ())
     ]
 
 

@@ -202,7 +202,6 @@ def _act(path: list[str | None], body: dict[str, Any], as_json: bool) -> dict[st
 
 def _in_brief(run: dict[str, Any]) -> str:
     text = run_view.ending(run) or (run["outcome"] or {}).get("record_key") or ""
-    left_out = (
-        f" ({run['restricted_count']} restricted, left out)" if run["restricted_count"] else ""
-    )
+    count = run.get("restricted_count")
+    left_out = f" ({count} restricted, left out)" if count else ""
     return (text if len(text) <= 80 else f"{text[:79]}…") + left_out

@@ -57,7 +57,9 @@ async def require_usable(engine: Engine, document: Any, actor: Actor) -> None:
     for key in keys:
         if await _uploaded(engine, key, actor):
             continue
-        holders = await _holders(engine, key) or await _holders_of_its_recordings(engine, key)
+        holders = await _holders(engine, key)
+        if actor.sources and not holders:
+            holders = await _holders_of_its_recordings(engine, key)
         if actor.sources and not any(actor.covers(row["source"]) for row in holders):
             raise Forbidden(f"{key} is no file of the sources of {actor.name}: upload it first")
         if actor.role != "admin" and any(row["restricted"] for row in holders):

@@ -10,6 +10,8 @@ from tests.console.visitor import audited
 from tests.processors.pipeline import linked, notice
 from tests.support.engine import ok, unique
 
+pytestmark = pytest.mark.slow
+
 CASE = {
     "fields": {"case": {"label": "Case:", "pattern": r"Doe, Jane-\w+"}},
     "links": {"include": "."},

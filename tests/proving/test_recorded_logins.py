@@ -8,6 +8,8 @@ from headrace_sdk.recordings import login_digest
 from tests.processors.pipeline import example, example_notice, notice
 from tests.support.engine import ok, unique
 
+pytestmark = pytest.mark.slow
+
 EXPECTED = {"status": "completed", "record_key": "acme-204417", "document_count": 1}
 
 
@@ -65,9 +67,8 @@ async def test_a_misspelt_login_is_not_proven_by_a_recording(acme, prover, cli):
 
     assert "--fetch live" in (await cli("dry-run", acme.name)).stdout
     assert (await acme.proves(), await acme.proves("two")) == (False, False)
-    assert "only the login, headers and actions" in ok(await prover.promote(acme.name, 2), 409)[
-        "detail"
-    ] + str((await prover.standing(acme.name))["missing"])
+    refusal = ok(await prover.promote(acme.name, 2), 409)
+    assert "only the login, headers and actions" in refusal["errors"][-1]["detail"]
     await cli("scope", "only", acme.name)
     ok(await acme.engine.api.get("/v1/release"), 409)
 
