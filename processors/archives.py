@@ -27,7 +27,7 @@ _UNICODE_PATH = 0x7075
 _SYSTEM_FILE = regex.compile(r"(?i)(^|[/\\])(__MACOSX/|\._|(\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 _DAMAGE = (
     *(pyzipper.BadZipFile, zlib.error, struct.error),
-    *(EOFError, NotImplementedError, OverflowError, ValueError),
+    *(EOFError, LookupError, NotImplementedError, OverflowError, ValueError),
 )
 
 

@@ -94,10 +94,21 @@ HALF = zipped({"a": bytes(600_000)})
         ([HALF, zipped(dict.fromkeys("bc", b"x"))], {}, "2.zip, with the archives before it, hol"),
         ([zipped({f"{n}/": b"" for n in range(10_001)})], {}, "more than 10,000 entries"),
         ([zipped({"a": A})[:-30]], {}, "1.zip"),
+        ([with_aes("right").replace(b"AE\x03", b"AE\x09")], {"password": "right"}, "cannot unp"),
         ([with_aes("right")], {}, "it has a password, and store.unzip.password is not set"),
         ([with_aes("right")], {"password": "other"}, "store.unzip.password is wrong"),
     ],
-    ids=["size", "sizes", "count", "counts", "entries", "damage", "no password", "wrong password"],
+    ids=[
+        "size",
+        "sizes",
+        "count",
+        "counts",
+        "entries",
+        "damage",
+        "cipher",
+        "no password",
+        "wrong password",
+    ],
 )
 async def test_a_bad_archive_is_refused(pipeline, archives, config, cause):
     run = await unzip(pipeline, *archives, max_files=2, max_size="1MiB", **config)
