@@ -1,16 +1,17 @@
 -- A portal account: the login steps and secrets that several sources may share. Dry runs write
--- here too, because a portal counts their logins like any others.
+-- here too, because a portal counts their logins like any others. portal_session is only read.
 CREATE TABLE portal_account (
     id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     login          text NOT NULL UNIQUE,   -- a slow hash of name, config and the secrets it names
     name           text NOT NULL,          -- session.name, or empty
     config         jsonb NOT NULL,         -- contained in the config of each source of the account
+    sealed         bytea,                  -- cookies and token, encrypted under a key from those
     source         text NOT NULL,          -- the source that tried the latest login,
     rules          text NOT NULL,          -- and a digest of its whole section
     tried_at       timestamptz NOT NULL DEFAULT now(),
     unconfirmed    integer NOT NULL DEFAULT 0,   -- logins in a row that nobody saw succeed or fail
     rejection      text,
-    rejected_at    timestamptz,            -- of the latest rejection, even if a login followed it
+    rejected_at    timestamptz,
     secret_changed boolean NOT NULL DEFAULT false   -- since the rejection, as a worker has seen
 );
 

@@ -14,7 +14,7 @@ from processors.config.notice import Parse
 from processors.config.portal import Fetch
 from processors.config.values import section
 from processors.fetch.accounts import Account
-from processors.fetch.answers import Answer
+from processors.fetch.answers import Answer, is_document
 from processors.fetch.client import open_client
 from processors.fetch.findings import Findings
 from processors.fetch.hosts import Hosts
@@ -90,7 +90,8 @@ class _Browsing:
             await self._turn.enter_async_context(self._account.turn())
         key = f"pass {one.identity} {[action.model_dump_json() for action in self._config.actions]}"
         async with saved.lock(key):
-            if done := await saved.get(key):
+            done = await saved.get(key)
+            if done and all(is_document(answer, self._fetch) for answer in done):
                 return done, None
             found, halt = await self._browse(one)
             whole = not halt and all(answer.blob for answer in found)
@@ -136,7 +137,7 @@ class _Browsing:
         config, fetch, source = self._config, self._fetch, self._step.source.name
         await self._window.aclose()
         if self._account:
-            await self._account.check()
+            await self._account.load()  # raises for a rejected login
         hosts = Hosts(config.allowed_hosts or fetch.allowed_hosts, "browser.allowed_hosts")
         window = await self._window.enter_async_context(open_window(hosts))
         client = await self._window.enter_async_context(open_client(fetch, hosts, source=source))

@@ -4,12 +4,11 @@ import asyncio
 import hashlib
 import json
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from functools import lru_cache
 from typing import Any, Self
 
-from cachetools import TTLCache
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from headrace_sdk import AuthError, Step
@@ -22,12 +21,6 @@ MAX_UNCONFIRMED = 2
 
 _NONCE_BYTES = 12
 _ADVICE = "change the secret, or mend the account and resume the source"
-
-
-@asynccontextmanager
-async def _dry_run_sessions() -> AsyncIterator[TTLCache[str, bytes]]:
-    """Dry runs store no session, but a batch of them must not become a batch of logins either."""
-    yield TTLCache(maxsize=1000, ttl=600)
 
 
 @lru_cache(maxsize=1000)
@@ -57,7 +50,10 @@ class Keys:
 
 
 class Account:
-    """Every method but `turn` is for the holder of the turn."""
+    """Every method but `turn` is for the holder of the turn.
+
+    Dry runs share all of it with real runs, or each would need a login of its own.
+    """
 
     def __init__(self, step: Step, section: str, name: str, config: object, keys: Keys) -> None:
         self._step = step
@@ -68,8 +64,6 @@ class Account:
         self._rules = hashlib.sha256(
             json.dumps(step.config[section], sort_keys=True).encode()
         ).hexdigest()
-        self._session_key = keys.login
-        self._never_tried = True
 
     @classmethod
     async def open(cls, step: Step, section: str, config: object, name: str = "") -> Self:
@@ -80,8 +74,8 @@ class Account:
     def turn(self) -> AbstractAsyncContextManager[None]:
         return database.exclusively("account", self._keys.login)
 
-    async def check(self) -> None:
-        """Raises if the login was rejected and nobody has resumed the source since."""
+    async def load(self) -> bytes | None:
+        """The session. Raises if the login was rejected and nobody has resumed the source since."""
         step = self._step
         async with database.transaction(step) as db:
             row = await db.fetchrow(
@@ -93,16 +87,17 @@ class Account:
                 *(self._keys.login, step.source.name),
             )
         if row is None:
-            return
-        self._never_tried = False
-        # A session from before a rejection is void, wherever it is kept.
-        self._session_key = f"{self._keys.login} {row['rejected_at'] or ''}".strip()
+            return await self._session_of_source()
         # Whoever is drafting a source may have misdescribed a login that succeeded.
         redrafted = row["source"] == step.source.name and row["rules"] != self._rules
         if row["stands"] and not (step.dry_run and redrafted):
             if row["secret_changed"]:  # but not for this worker
                 await self._update("secret_changed = false")
             raise _refusal(row["id"], f"earlier ({row['rejection']}); {_ADVICE}")
+        return self._keys.unseal(row["sealed"]) if row["sealed"] else None
+
+    async def save(self, session: bytes) -> None:
+        await self._update("sealed = $2", self._keys.seal(session))
 
     async def before_sending(self) -> None:
         """Count a login as unconfirmed before it is sent, since its worker may not outlive it."""
@@ -138,44 +133,11 @@ class Account:
         """Record a rejection, and return the error to raise."""
         # The row gets none of the portal's words, which may repeat the user name.
         id = await self._update(
-            "rejection = $2, rejected_at = now(), unconfirmed = 0, secret_changed = false",
+            "rejection = $2, rejected_at = now(), secret_changed = false, unconfirmed = 0,"
+            " sealed = NULL",
             excerpt(rule),
         )
         return _refusal(id, f"({rule}): got {came}")
-
-    async def load(self) -> bytes | None:
-        """The session. Raises as `check` does."""
-        await self.check()
-        keys, sealed = self._keys, None
-        if self._step.dry_run:
-            sealed = (await self._step.resource(_dry_run_sessions)).get(self._session_key)
-        sealed = sealed or await self._sealed(self._name, self._session_key)
-        if sealed is None and self._never_tried:
-            name = self._name or self._step.source.name
-            keys = await self._keys_by_source(name)
-            sealed = await self._sealed(name, keys.login)
-        return sealed and keys.unseal(sealed)
-
-    async def save(self, session: bytes) -> None:
-        sealed = self._keys.seal(session)
-        if self._step.dry_run:
-            (await self._step.resource(_dry_run_sessions))[self._session_key] = sealed
-            return
-        async with database.transaction(self._step) as db:
-            await db.execute(
-                """
-                INSERT INTO portal_session (name, login, sealed) VALUES ($1, $2, $3)
-                ON CONFLICT (name, login) DO UPDATE SET sealed = $3, saved_at = now()
-                """,
-                *(self._name, self._session_key, sealed),
-            )
-
-    async def _sealed(self, name: str, login: str) -> bytes | None:
-        async with database.transaction(self._step) as db:
-            sealed: bytes | None = await db.fetchval(
-                "SELECT sealed FROM portal_session WHERE name = $1 AND login = $2", name, login
-            )
-        return sealed
 
     async def _update(self, changes: str, *arguments: object) -> int:
         """Waits out an outage: what is not recorded here would be learned by another login."""
@@ -196,6 +158,15 @@ class Account:
         if self._section == "session":
             config = {key: config.get(key) for key in ("login", "logged_in", "rejected")}
         return await Keys.of(name, config, self._step.secret)
+
+    async def _session_of_source(self) -> bytes | None:
+        name = self._name or self._step.source.name
+        keys = await self._keys_by_source(name)
+        async with database.transaction(self._step) as db:
+            sealed = await db.fetchval(
+                "SELECT sealed FROM portal_session WHERE name = $1 AND login = $2", name, keys.login
+            )
+        return keys.unseal(sealed) if sealed else None
 
     async def _rejection_in_sessions(self) -> str | None:
         """A rejection of this login that the first release stored, for any source."""

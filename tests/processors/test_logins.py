@@ -90,9 +90,9 @@ async def test_a_refusal_of_any_shape_is_the_only_login(
     source = config(logged_in={"cookie": "EARLY"})
     runs = await asyncio.gather(
         send(source, "a", workers[0], source="one"),
-        send(source, "b", workers[1], source="two"),
+        send(source, "b", workers[1], source="two", dry={}),
     )
-    runs.append(await send(source, "c", source="three", dry={}))
+    runs.append(await send(source, "c", source="three"))
     assert ({run.error.type for run in runs}, posts(portal)) == ({"auth"}, 1)
 
 
