@@ -19,6 +19,7 @@ from store import (
     dispatches,
     events,
     figures,
+    halts,
     history,
     recovery,
     retention,
@@ -122,6 +123,7 @@ async def the_bridges_duties(engine, tx):
 async def a_scrape_and_a_batch_of_retention(engine, tx):
     await figures.totals(tx)
     await figures.templates_in_use(tx)
+    await halts.without_documents(tx)
     now = datetime.now(UTC)
     for after in (None, (now - timedelta(days=100), uuid4())):
         old = await retention.old_runs(tx, now, after, 20)
@@ -137,6 +139,8 @@ async def lists_of_runs(engine, tx):
         {"status": "running"},
         {"source": "stored-7", "status": "failed"},
         {"source": "stored-7", "status": "completed"},
+        {"source": ["stored-7", "stored-8"]},
+        {"halt_reason": "no_documents"},
         {"error_type": "http"},
         {"external_id": "77"},
         {"root_run_id": uuid4()},
