@@ -67,10 +67,12 @@ class _Place:
     depth: int = 0
     parent: str = ""
     in_file: bool = False
+    in_alternative: bool = False
 
     def down(self, parent: str = "", in_file: bool = False) -> "_Place":
         require_shallow(self.depth + 1)
-        return _Place(self.message, self.depth + 1, parent, self.in_file or in_file)
+        alternative = self.in_alternative or parent == "multipart/alternative"
+        return _Place(self.message, self.depth + 1, parent, self.in_file or in_file, alternative)
 
 
 def open_message(data: bytes, limits: Limits) -> tuple[Headers, Part | Item]:
@@ -193,8 +195,12 @@ class Contents:
         if clear != text:
             self._pass_over("PGP signature", "application/pgp-signature", _IS_SIGNATURE)
         rest, files = encodings.blocks(clear, self.limits)
+        first = len(self.files)
         for name, data in files:
             self._found(headers.unlabelled(name), data, place)
+        # The text stands for its files, unless another form of it may be shown in its place.
+        for file in self.files[first:]:
+            file.listed = place.in_alternative and not place.in_file
         return rest
 
     def _found(self, name: str, data: bytes, place: _Place, type: str = _UNKNOWN) -> None:

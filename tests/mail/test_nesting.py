@@ -18,7 +18,8 @@ from tests.support.mails import attached, encoded, file, mail, multipart, part, 
 class Writer:
     """Remembers each file that it puts into a mail."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, changed=None):
+        self.changed = changed
         self.random, self.numbers = Random(seed), count()
         self.documents, self.others = {}, set()
 
@@ -28,6 +29,7 @@ class Writer:
     def document(self):
         stem = self.random.choice(["order", "Bescheid für Sie", "a (1)"]) + str(next(self.numbers))
         noise = self.random.randbytes(self.random.choice([0, 1, 2, 45, 300, 5000]))
+        noise += b"!" * (len(self.documents) == self.changed)
         name, data = self.random.choice(
             [
                 (f"{stem}.pdf", b"%PDF-1.4\n" + noise + b"\r\n%%EOF\n"),
@@ -143,3 +145,13 @@ def test_every_file_put_in_is_kept_byte_for_byte_or_named(first_seed):
             assert {file.name: file.data for file in kept} == expected, seed
             left = writer.others | (writer.documents.keys() - expected.keys())
             assert {part.name for part in passed_over} == left, seed
+
+
+def test_the_digest_differs_when_any_one_file_does():
+    def digest(writer):
+        return read_mail(mail(writer.entity(depth=4))).digest()
+
+    for seed in range(60):
+        original = digest(writer := Writer(seed))
+        for changed in range(len(writer.documents)):
+            assert digest(Writer(seed, changed)) != original, (seed, changed)
