@@ -23,6 +23,8 @@ def describe(error: BaseException, server: str) -> str:
     while isinstance(error, OSError) and isinstance(error.__cause__, OSError):
         error = error.__cause__
     match error:
+        case BaseExceptionGroup():
+            return describe(error.exceptions[0], server)
         case Trouble() | Unavailable():
             return str(error)
         case ssl.SSLCertVerificationError():

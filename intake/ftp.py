@@ -210,10 +210,13 @@ class Folder:
         return self._number(f"MDTM {name}", r"\d{14}")
 
     def _number(self, command: str, pattern: str) -> str | None:
-        with suppress(ftplib.error_perm):
-            if found := re.match(f"213 +({pattern})", self._ftp.sendcmd(command)):
-                return found[1]
-        return None
+        try:
+            found = re.match(f"213 +({pattern})", self._ftp.sendcmd(command))
+        except (ftplib.error_perm, ftplib.error_temp) as error:
+            if str(error).startswith("421"):  # the server is closing the connection
+                raise
+            return None
+        return found[1] if found else None
 
     def _full_path(self, folder: str) -> str:
         here = self._ftp.pwd()

@@ -5,12 +5,13 @@ from functools import partial
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-from aiormq import exceptions
+from aiormq.exceptions import AuthenticationError, ProbableAuthenticationError
 
 from broker.consumer import Consumer, Delivery
 from broker.forwarder import properties_of
 from domain.errors import printable
 from domain.items import Item
+from headrace_sdk.amqp import Outage
 from headrace_sdk.secrets import Secret
 from intake.errors import Trouble
 from intake.post import Post, short_digest
@@ -41,12 +42,10 @@ async def _report(post: Post, consumer: Consumer) -> None:
                 await post.succeeded()
 
 
-def _cause(outage: object) -> BaseException:
-    match cause := getattr(outage, "__cause__", None):
-        case exceptions.AuthenticationError() | exceptions.ProbableAuthenticationError():
-            return Trouble("the broker refused the user and password of the URL")
-        case None:
-            return Trouble(str(outage))
+def _cause(outage: Outage) -> BaseException:
+    cause = outage.__cause__ or outage
+    if isinstance(cause, AuthenticationError | ProbableAuthenticationError):
+        return Trouble("the broker refused the user and password of the URL")
     return cause
 
 
