@@ -14,6 +14,7 @@ from service import starts
 from service.books import Books
 from service.shortcut import Shortcut
 from store import (
+    blob_holders,
     blob_uses,
     controls,
     dispatches,
@@ -124,6 +125,7 @@ async def a_scrape_and_a_batch_of_retention(engine, tx):
     await figures.totals(tx)
     await figures.templates_in_use(tx)
     await halts.without_documents(tx)
+    await blob_holders.of(tx, ["blobs/" + "0" * 64], uuid4())
     now = datetime.now(UTC)
     for after in (None, (now - timedelta(days=100), uuid4())):
         old = await retention.old_runs(tx, now, after, 20)
