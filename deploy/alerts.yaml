@@ -29,7 +29,14 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: Steps are due and not sent. The worker role is missing or behind.
+          summary: Steps are due and not sent. Run `headrace doctor`.
+
+      - alert: HeadraceStepsSentLate
+        expr: sum(increase(headrace_overdue_steps_total[5m])) > 0
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: The bridge keeps sending overdue steps. The worker role is missing or behind.
 
       - alert: HeadraceQueueHasNoConsumer
         expr: >-

@@ -24,6 +24,7 @@ STEP_TIME = Histogram(
 RETRIES = Counter("headrace_step_retries", "Failed attempts that get another.", ["processor"])
 LATE_RESULTS = Counter("headrace_late_results", "Results for attempts that were already closed.")
 CONFLICTS = Counter("headrace_lock_conflicts", "Merges that met another writer of the context.")
+OVERDUE_STEPS = Counter("headrace_overdue_steps", "Times that the reconciler had to move a step.")
 
 _WORD = re.compile(r"[a-z_-]{1,40}")
 
@@ -53,6 +54,12 @@ def conflict(run: Run) -> None:
     """Counted at once: the worst conflicts are those whose transaction is rolled back."""
     if not run.dry_run:
         CONFLICTS.inc()
+
+
+def overdue(run: Run, step: str) -> None:
+    log.warning("Temporal is late with a step, so the bridge sends it", **_about(run), step=step)
+    if not run.dry_run:
+        OVERDUE_STEPS.inc()
 
 
 def _attempt(run: Run, change: StepChange, seconds: float | None) -> None:
