@@ -27,7 +27,7 @@ _UNICODE_PATH = 0x7075
 _SYSTEM_FILE = regex.compile(r"(?i)(^|[/\\])(__MACOSX/|\._|(\.DS_Store|Thumbs\.db|desktop\.ini)$)")
 _DAMAGE = (
     *(pyzipper.BadZipFile, zlib.error, struct.error),
-    *(EOFError, LookupError, NotImplementedError, OverflowError, ValueError),
+    *(EOFError, LookupError, NotImplementedError, OSError, OverflowError, ValueError),
 )
 
 
@@ -94,8 +94,6 @@ class Unpacker:
             # The other methods expand a whole block in memory, however large.
             if entry.compress_type not in {pyzipper.ZIP_STORED, pyzipper.ZIP_DEFLATED}:
                 raise _cannot(name, f"expected deflate, got method {entry.compress_type}")
-            if entry.header_offset < 0:
-                raise _cannot(name, "its start is missing")
 
     def _member(self, archive: Any, entry: Any, file: File) -> File:
         name = safe_name(base_name(_path(entry)))
