@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import httpx2
 from pydantic import ValidationError
 
+from cli import halts
 from cli.roles import build_engine
 from cli.settings import Settings, faults
 from domain.errors import Unavailable
@@ -96,6 +97,7 @@ class _Visit:
             ("intake", "rabbitmq", "schema"),
             ("processors", "rabbitmq", "schema"),
             ("flow", "schema"),
+            ("documents", "schema"),
             ("retention", "schema", "storage"),
         ):
             look = getattr(self, f"_{check}")
@@ -251,6 +253,11 @@ class _Visit:
         if found := [words for words, any_ in waiting.items() if any_]:
             raise Found("; ".join(found), "These wait for a person: see /console.", "warning")
         return "nothing is stalled, paused, parked or unmatched"
+
+    async def _documents(self) -> str:
+        if found := await halts.without_documents(self._engine.db):
+            raise Found(found, halts.FIX, "warning")
+        return "no source has begun to halt with no_documents"
 
 
 def _start(role: str) -> str:

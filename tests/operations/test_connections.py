@@ -230,6 +230,7 @@ async def test_a_scrape_answers_with_every_server_down(secured):
     for front in secured.fronts:
         front.open = True
     assert [during("server_up", server=server) for server in SERVERS] == [0, 0, 0]
+    assert during("server_up", server="storage") == 1
     assert during("lock_conflicts_total") == 0
     assert during("parked_messages") is during("queue_messages") is None
     assert refused.status_code == 503

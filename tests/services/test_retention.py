@@ -19,7 +19,8 @@ OLD, NEW = "now() - interval '31d'", "now() - interval '29d'"
 # A table that retention does not delete from needs a line here, and in docs/production.md.
 NOT_PRUNED = {
     "kept permanently": """audit dedupe_claim document evidence package promotion pruned_handover
-        record review seen_mail source source_version template token headrace_migration""",
+        record restricted_halt review seen_mail source source_version template token
+        headrace_migration""",
     "deleted by users": "fixture parked_message trigger unmatched_mail",
     "kept small by the code that uses it": """bridge console_session dry_run_controls event pulse
         seen_file seen_message""",
