@@ -28,6 +28,7 @@ NOT_PRUNED = {
 # A column that could hold a blob's key is read by the sweep, or else it needs a line here.
 KEEP_NO_BLOB = {
     "no key is put there": """audit.detail bulk.request dry_run.expected legacy_outcome.outcome
+        portal_account.sealed
         portal_session.sealed pruned_handover.digest run.outcome run.replay_options run.trace
         shadow.outcome source.rollout source_version.extends step.report step.suppressed step.token
         template.document template.routes trigger.cursor trigger.document""",
