@@ -27,7 +27,7 @@ MISSING = {
 _CHUNK = 2**16
 # A check that has gone this far takes the rest on trust, so that none costs more than a moment.
 _MAX_STEPS = 200_000
-_MAX_TEXT_BYTES = 16 * 2**20
+_MAX_TEXT_BYTES = 4 * 2**20
 _MAX_INFLATED_BYTES = 256 * 2**20
 _XML_ENDED_EARLY = {
     expat.errors.codes[message]

@@ -83,12 +83,6 @@ class Answer(BaseModel):
         return File(**about, sha256=sha256_of(self.blob), caption=caption)
 
 
-def read_answer(path: Path, url: str, status: int, content_type: str, name: str | None) -> Answer:
-    from processors.fetch.bodies import judge
-
-    return judge(path, url, status, {"content-type": content_type}, Fetch(), name)
-
-
 def kind(answer: Answer) -> Kind:
     """Whether an answer is a file, a login form, a page that needs a browser, or a plain page."""
     return answer.page.kind if answer.is_page else "file"

@@ -75,9 +75,7 @@ class Findings:
             )
 
 
-def document(
-    answer: Answer, config: Fetch, step: Step | None = None, expected: str | None = None
-) -> File:
+def document(answer: Answer, config: Fetch, step: Step, expected: str | None = None) -> File:
     """The file that `answer` holds. Raises if it is anything else."""
     if ruling := answers.ruling(answer, config):
         raise ruling
@@ -86,9 +84,7 @@ def document(
     return answer.file()
 
 
-def _unexpected(
-    answer: Answer, config: Fetch, step: Step | None, expected: str | None
-) -> Fail | Retry:
+def _unexpected(answer: Answer, config: Fetch, step: Step, expected: str | None) -> Fail | Retry:
     if answer.unreadable:
         return Fail(answer.unreadable, "limit")
     expected = expected or f"expected {' or '.join(config.expect.types or ['a document'])}"
@@ -102,10 +98,10 @@ def _unexpected(
         return Fail(f"{message}; asked again, the link was spent", "unexpected_response")
     # A person waits for a dry run, and a fallback should not wait for a day of retries.
     final = (
-        (step and step.dry_run)
+        step.dry_run
         or answers.kind(answer) == "login_form"
         or excuses.plainly_needs_browser(answer)
-        or (step and "browser" in step.config and excuses.suits_browser(answer))
+        or ("browser" in step.config and excuses.suits_browser(answer))
     )
     if final:
         return Fail(message, "unexpected_response")

@@ -10,15 +10,13 @@ from processors.config.values import section
 from processors.fetch import answers
 from processors.fetch.answers import Answer
 from processors.fetch.client import Client, open_client
-from processors.fetch.findings import Findings, document
+from processors.fetch.findings import Findings
 from processors.fetch.recording import Player, Recorder
 from processors.fetch.requesting import Get, answer_once, onward_identity
 from processors.fetch.saved import Saved
 from processors.mail.notice import link_identity
 from processors.outputs import Fetched, Parsed
 from processors.redaction import is_embedded, shown
-
-__all__ = ["Get", "answer_once", "document", "fetch_links", "walk"]
 
 MAX_REQUESTS = 1000
 
@@ -91,8 +89,8 @@ class _Walk:
     ) -> Answer:
         embedded = referrer is not None and is_embedded(url)
         if self._player:
-            if not embedded:
-                self._client.hosts.check_link(url)  # so that a recorded run still proves the list
+            if not embedded:  # so that a recorded run still proves the list
+                self._client.hosts.check_link(url)
             recorded = await self._player.answers(url, shown(url))
             answer = recorded[min(self._played[url], len(recorded) - 1)]
             self._played[url] += 1

@@ -13,7 +13,7 @@ _REFRESH = regex.compile(
     (?: "(?P<to>[^"]*+).* | '(?P<to>[^']*+).* | (?P<to>.*) ) )"""
 )
 _STRING_OR_COMMENT = regex.compile(
-    r"""(?sx) "((?:[^"\\\n]|\\.)*+)" | '((?:[^'\\\n]|\\.)*+)' | `([^`$\\]*+)`
+    r"""(?sx) "((?:[^"\\\n]|\\.)*+)"? | '((?:[^'\\\n]|\\.)*+)'? | `([^`$\\]*+)`
     | (?://|<!--|-->)[^\n]*+ | /\*.*?(?:\*/|$)"""
 )
 _ESCAPE = regex.compile(r"(?s)\\(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(.))")
@@ -80,7 +80,7 @@ def from_script(script: str, delay: float = 0) -> Redirect | None:
 
 
 def _unescaped(match: regex.Match[str]) -> str:
-    return match[3] or chr(int(match[1] or match[2], 16))
+    return match[3] or chr(int(match[1] or match[2], 16)).encode(errors="replace").decode()
 
 
 def _prompt(address: str, delay: float) -> Redirect | None:
