@@ -201,10 +201,7 @@ def _browser(draft: Commented, survey: Survey) -> None:
             {"fill": "input[type=password]", "value": password},
             {"press": "Enter"},
         ]
-        confirm += (
-            " Give the workers the two secrets, and add browser.rejected with the words of a "
-        )
-        confirm += "refused login, so that a wrong password is typed only once."
+        confirm += " Give the workers the two secrets."
     page = _first(survey, "needs_browser")
     if download := page and sights.download_action(page):
         actions.append(download)

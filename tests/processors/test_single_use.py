@@ -10,6 +10,8 @@ from tests.processors.pipeline import linked, notice
 from tests.processors.test_links import FOLLOW
 from tests.support.relay import Relay
 
+pytestmark = pytest.mark.slow
+
 MAINTENANCE = Reply.page("Wartungsarbeiten")
 GONE = Reply(b"", 410)
 USED = Reply.page("This link has already been used.")
