@@ -15,8 +15,11 @@ TESTS = (
     "tests/bad_input/test_parsers.py",
     "tests/intake/test_rules.py",
     "tests/mail",
+    "tests/processors/test_field_types.py",
     "tests/processors/test_filetypes.py",
+    "tests/processors/test_labels.py",
     "tests/processors/test_mail.py",
+    "tests/processors/test_mail_links.py",
     "tests/sdk/test_tls.py",
 )
 ROOT = Path(__file__).parents[1]
