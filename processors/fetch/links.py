@@ -14,7 +14,7 @@ from processors.fetch.findings import Findings
 from processors.fetch.recording import Player, Recorder
 from processors.fetch.requesting import Get, answer_once, onward_identity
 from processors.fetch.saved import Saved
-from processors.mail.notice import link_identity
+from processors.mail.links import link_identity
 from processors.outputs import Fetched, Parsed
 from processors.redaction import is_embedded, shown
 
