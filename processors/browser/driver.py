@@ -21,6 +21,8 @@ from processors.fetch.client import Client
 from processors.fetch.refusals import SHORT_PAGE, Rejected, says_ended
 from processors.redaction import shown
 
+BY_SIGNS = "browser.rejected matched"
+
 _POLL_SECONDS = 0.1
 _POLLS_AT_REST = 5
 _SOURCE = "e => e.matches('iframe, frame, embed, object') ? e.src || e.data : null"
@@ -67,7 +69,7 @@ class Driver:
         for page in self.window.pages:
             sight = await self.window.sight(page)
             if self._config.rejected and answers.shows(sight, self._config.rejected):
-                raise Rejected("browser.rejected matched", sight)
+                raise Rejected(BY_SIGNS, sight)
             if ruling := answers.by_rules(sight, self._fetch):
                 raise ruling
 

@@ -119,7 +119,8 @@ class _Browsing:
         except Rejected as rejected:
             assert login, "browser.rejected makes an account"
             values.conceal_cookies(self._step, await self._driver.window.cookies())
-            raise await login.reject(rejected.rule, repr(excerpt(rejected.answer.text))) from None
+            came = repr(excerpt(rejected.answer.text))
+            raise await login.reject(rejected.rule, came, dry_run=self._step.dry_run) from None
         except Fail:
             again = logged_in and login and login.accepted and performance.lost_its_way
             if not again or performance.documents:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from playwright.async_api import Locator
 
-from headrace_sdk import Retry
+from headrace_sdk import AuthError, Retry
+from processors.browser.driver import BY_SIGNS
 from processors.browser.window import Window
 from processors.fetch import refusals
 from processors.fetch.accounts import Account
@@ -136,8 +137,13 @@ class BrowserLogin:
         else:
             raise Rejected("nothing shows that it succeeded", sight)
 
-    async def reject(self, rule: str, came: str) -> Exception:
-        if not self._try:  # `browser.rejected` may match where nothing was typed
+    async def reject(self, rule: str, came: str, *, dry_run: bool) -> AuthError:
+        this = self._try
+        # A draft's own sign, on a later page, must not stop the account's live sources. The login
+        # stays unconfirmed, so it cannot be repeated without end.
+        if dry_run and rule == BY_SIGNS and this and this.redirected and not this.sounded_refused:
+            return AuthError(f"{rule} after the login: got {came}")
+        if not this:  # `browser.rejected` may match where nothing was typed
             await self._account.before_sending()
         return await self._account.reject(rule, came)
 
