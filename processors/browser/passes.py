@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from processors import placeholders
 from processors.config.login import Action, Browser
 from processors.config.notice import Parse
-from processors.mail.notice import link_identity
+from processors.mail.links import link_identity
 from processors.outputs import Parsed
 from processors.placeholders import Fields
 
