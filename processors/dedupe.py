@@ -10,7 +10,7 @@ from processors.config.filing import Dedupe
 from processors.config.notice import Parse
 from processors.config.values import section
 from processors.duplicates import Duplicates
-from processors.mail.notice import link_identity
+from processors.mail.links import link_identity
 from processors.outputs import Claimed, Parsed
 
 

@@ -13,7 +13,7 @@ from processors.config.filing import Dedupe
 from processors.config.notice import Parse
 from processors.config.values import section
 from processors.database import Connection
-from processors.mail.notice import link_identity
+from processors.mail.links import link_identity
 from processors.outputs import Duplicate, Parsed
 from processors.parse import sent_at
 
