@@ -28,6 +28,7 @@ _SCALED = regex.compile(
 def read_amount(text: str, locale: Locale | None) -> str:
     """Raises ValueError, whose words follow the text in a message."""
     text = unicodedata.normalize("NFKC", text.replace("\u00b4", "'")).translate(_SAME)
+    text = regex.sub(r"(?<=\d)€(\d\d)\b", r",\1 €", text)  # as the French write 12€50
     numbers = [m for m in _NUMBER.finditer(text) if "%" not in text[m.end() : m.end() + 2]]
     if len(numbers) > 1:
         numbers = [m for m in numbers if any(s["currency"] for s in _around(m))] or numbers

@@ -21,12 +21,14 @@ _BLOCKS = {
     "main", "nav", "ol", "option", "p", "pre", "section", "table", "td", "th", "tr", "ul",
 }  # fmt: skip
 _BOLD_TAGS = {"b", "strong", "th", "dt", "h1", "h2", "h3", "h4", "h5", "h6"}
+_STRUCK_TAGS = {"s", "strike", "del"}
 # Outlook draws its buttons as these shapes.
 _LINK_TAGS = {"a", "area", "v:roundrect", "v:rect", "v:shape"}
 _BOLD = regex.compile(r"(?i)font-weight\s*:\s*(?:bold|[6-9]00)")
+_APART = regex.compile(r"(?i)display\s*:\s*(?:block|table|flex)")
 _HIDDEN = regex.compile(
     r"(?i)(?:^|;)\s*(?:display\s*:\s*none|visibility\s*:\s*hidden"
-    r"|(?:max-height|opacity)\s*:\s*0(?![.\d]))"
+    r"|(?:max-height|opacity)\s*:\s*0(?![.\d])|text-decoration[\w-]*\s*:\s*line-through)"
 )
 _BREAKS = regex.compile(r"[\x00\t\r\n]")
 _NOT_RELATIVE = regex.compile(r"(?i)[a-z][a-z0-9+.-]*:|#|$")
@@ -111,6 +113,8 @@ class _Within(NamedTuple):
     pre: bool = False
     bold: bool = False
     hidden: bool = False
+    implied: bool = False
+    """It is not in the source, and stands for what a reader sees."""
 
 
 class _Reader:
@@ -145,7 +149,12 @@ class _Reader:
 
     def _enter(self, node: LexborNode, within: _Within) -> _Within:
         tag, attributes = node.tag, node.attributes
-        link, grid, cell, pre, bold, hidden = within
+        link, grid, cell, pre, bold, hidden, _ = within
+        raised = tag == "sup" and regex.match(r"\d+", node.text())
+        if raised and self._pieces and self._pieces[-1][0][-1].isdigit():
+            # Raised figures are cents or a footnote's number, and never more of the same number.
+            gap = "." if len(raised[0]) == 2 else " "
+            self._pieces.append((gap, within._replace(implied=True)))
         if tag in _LINK_TAGS and (href := attributes.get("href")):
             self._find_addresses()
             link = Link(clean_link(href).replace("&amp;", "&"))
@@ -161,9 +170,12 @@ class _Reader:
         if grid and grid.rows and tag in {"td", "th", "dt", "dd"}:
             cell = grid.add_cell(node, cell)
         if style := attributes.get("style"):
+            if _APART.search(style) and any(piece.strip() for piece, _ in self._pieces[-2:]):
+                self._pieces.append(("\xa0\xa0", within._replace(implied=True)))
             bold = bold or bool(_BOLD.search(style))
             hidden = hidden or bool(_HIDDEN.search(style))
         bold, hidden = bold or tag in _BOLD_TAGS, hidden or "hidden" in attributes
+        hidden = hidden or tag in _STRUCK_TAGS
         hidden = hidden or "preheader" in (attributes.get("class") or "").lower()
         return _Within(link, grid, cell, pre or tag == "pre", bold, hidden)
 
@@ -190,7 +202,7 @@ class _Reader:
             return
         self._find_addresses()
         pieces, self._pieces = self._pieces, []
-        if text := collapse("".join(piece for piece, _ in pieces)):
+        if text := collapse("".join(piece for piece, within in pieces if not within.implied)):
             shown = [(piece, within) for piece, within in pieces if not within.hidden]
             spaced = "".join(piece for piece, _ in shown)
             first = pieces[0][1]

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain, islice
 
 import regex
@@ -27,7 +27,10 @@ _TO_VALUE = regex.compile(
     rf"(?:\*+(?=\s|$)|】)?\s*(?:\.{{4,}}\s*)?(?P<colon>{_COLON}(?:\*+(?=\s))?\s*)?"
     r"(?:(?<=\n)[-=]{3,}\n)?"
 )
+_CURRENCY = regex.compile(r"[A-Z]{0,2}\p{Sc}|[A-Z]{3}")
 _HEADING_END = regex.compile(r"\W*(?:\([^()]*\)\W*)?")
+# Senders put these into numbers to keep phones from making links of them.
+_JOINERS = regex.compile(r"(?<=[!-~])[\u200c\u200d\u034f]+")
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,9 @@ class Layout:
     """A text with its tables. None of `labels`, which are all that the config has, is a value."""
 
     def __init__(self, lines: list[Line], labels: list[str]) -> None:
-        self._known = {_bare(collapse(label)) for label in labels} - {""}
+        self._known = {_bare(collapse(_as_typed(label))) for label in labels} - {""}
         self._next_pair = regex.compile(rf"(?:^|[ ,;|]{{1,3}})\L<any> ?{_COLON}", any=self._known)
-        self._lines = lines
+        self._lines = lines = [replace(line, spaced=_as_typed(line.spaced)) for line in lines]
         self._texts = [collapse(line.spaced) for line in lines]
         self.text = "\n".join(filter(None, self._texts))
         self._starts = [0, *accumulate(len(text) + bool(text) for text in self._texts)]
@@ -140,8 +143,18 @@ class Layout:
         sure = (leads and (colon or in_row)) or (own and len(drawn) > 1)
         # Without a pattern, nothing tells a value from the rest of a sentence.
         doubtful = not (sure or colon or (rule.pattern and not in_row))
+        if not (sure or rule.many):
+            longer = rf"(?:\p{{L}}+ ){{1,3}}{regex.escape(words)} ?{_COLON}"
+            doubtful |= any(regex.match(longer, box.text) for box in drawn)
+        if rule.type == "amount" and in_row and _CURRENCY.fullmatch(value):
+            value = self._with_next_cell(next_number)
         value = "" if empty else self._cut(value, next_number)
         return Spot(value, onward, bool(sure), doubtful, next_label=empty)
+
+    def _with_next_cell(self, number: int) -> str:
+        cell = self._own_cell(self._lines[number].cell)
+        cells = self._boxes(cell.row)[cell.row.cells.index(cell) :] if cell else []
+        return " ".join(box.text for box in filled(cells)[:2]) or self._texts[number]
 
     def _cut(self, value: str, number: int) -> str:
         """Up to the next label in the line."""
@@ -228,8 +241,15 @@ class Layout:
         return cell.row.table[cell.row.number :]
 
 
+def _as_typed(text: str) -> str:
+    """With the hyphen of a keyboard in place of those that look the same."""
+    if text.isascii():
+        return text
+    return _JOINERS.sub("", text).replace("\u2010", "-").replace("\u2011", "-")
+
+
 def _pattern(label: str) -> str:
-    label = collapse(label)
+    label = collapse(_as_typed(label))
     bare = _bare(label) or label
     words = r"\s+".join(regex.sub(r"['\u2019]", "['\u2019]", regex.escape(w)) for w in bare.split())
     start = r"(?<![A-Za-z0-9])" if bare[:1].isalnum() else ""

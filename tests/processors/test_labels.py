@@ -230,3 +230,26 @@ def test_each_heading_gives_its_own_column(width, height, style, data):
         body = table("|".join(style + head for head in heads), *map("|".join, rows))
     column = data.draw(st.integers(0, width - 1))
     assert value(body, heads[column], many=True) == [row[column] for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("body", "rule", "expected"),
+    [
+        ("Sub Total: 10\nTotal: 12", {}, "12"),
+        ("Sub Total: 10\nTotal: 12", {"many": True}, ["10", "12"]),
+        ("Grand Total: 12", {}, "12"),
+        (table("Total:|$|1,284.50"), {"type": "amount"}, "1284.50"),
+        (table("Net:|EUR|10,00", "Total:|EUR|12,50"), {"type": "amount"}, "12.50"),
+        ("<p>Total: $12<sup>99</sup>", {"type": "amount"}, "12.99"),
+        ("<p>Total: $12.<sup>99</sup>", {"type": "amount"}, "12.99"),
+        ("<p>Total: $12<sup><b>99</b></sup>", {"type": "amount"}, "12.99"),
+        ("Total: 12€50", {"type": "amount"}, "12.50"),
+        ('<i style="display:block">Total: 12</i><i style="display:block">Site: A</i>', {}, "12"),
+        ("<p>Total: $12<sup>1</sup>", {"type": "amount"}, "12.00"),
+        ("<p>Total: <s>15</s> 12", {"pattern": r"\d+"}, "12"),
+        ('<p>Total: <span style="text-decoration: line-through">15</span> 12', {}, "12"),
+        ("<p>Total: A&#8209;1&zwnj;2", {"pattern": r"A-\d+"}, "A-12"),
+    ],
+)
+def test_a_value_is_what_a_reader_sees(body, rule, expected):
+    assert value(body, "Total:", **rule) == expected
