@@ -10,6 +10,7 @@ from mailformats import (
     charsets,
     encodings,
     headers,
+    html_files,
     html_lines,
     mime,
     msg,
@@ -18,7 +19,7 @@ from mailformats import (
     winmail,
 )
 from mailformats.headers import Headers
-from mailformats.limits import Limits, require_shallow, unreadable
+from mailformats.limits import MIB, Limits, require_shallow, unreadable
 from mailformats.mime import Part
 from mailformats.outlook import Item
 
@@ -30,6 +31,7 @@ _SIGNATURE_NAME = re.compile(r"(?i)|smime\.p7s|(openpgp_)?signature(\.asc)?")
 _APPLE_SINGLE, _APPLE_DOUBLE = b"\0\x05\x16\0", b"\0\x05\x16\x07"
 _NEXT_IN_MBOX = re.compile(rb"\n\r?\nFrom \S+ +\w{3} \w{3} [ \d]\d \d\d:.{5,40}\n[!-9;-~]+:")
 _IS_SIGNATURE = "it is the email's signature"
+_IS_DECORATION = "it has no name, and is a picture or a style that the text uses"
 
 
 @dataclass(frozen=True)
@@ -159,6 +161,9 @@ class Contents:
                 return self._message(inner.headers, inner, place.down())
             if part.type in {"text/plain", "text/html"} and not part.name and not part.attached:
                 return self._body(part, data, place)
+            replaces_text = place.in_alternative and self.texts
+            if _is_also_text(part, is_first=not self.texts) and not replaces_text:
+                self._body(part, data, place.down(in_file=True))
         is_base64 = encodings.encoding_of(part) == "base64"
         fingerprint = _hash(as_sent if is_base64 else as_sent.replace(b"\r\n", b"\n"))
         why = _why_no_document(part, data, place.parent)
@@ -181,14 +186,22 @@ class Contents:
             joint = "" if part.parameters.get("delsp", "").lower() == "yes" else " "
             return re.sub(r" \r?\n(?!\r?\n)", joint, text)
 
-        rest = self._without_files(data, place) if not is_html else data
+        rest = encodings.unquoted_html(data) if is_html else self._without_files(data, place)
         self.limits.count_text(len(rest))
         text = decode(rest)
         as_sent = None if place.in_file else text if rest == data else decode(data)
-        self.texts.append(Text(place.message, is_html, text, as_sent))
+        self._text(Text(place.message, is_html, text, as_sent), place)
         if part.unclosed:
             why = "no boundary closes the email, so it may have been cut short"
             self._pass_over("the end of the email", _UNKNOWN, why)
+
+    def _text(self, text: Text, place: _Place) -> None:
+        self.texts.append(text)
+        for file in html_files.files_in(text.content, self.limits) if text.is_html else ():
+            if file.is_picture:
+                self._pass_over(file.name, file.type, _IS_DECORATION)
+            else:
+                self._found(file.name, file.data, place, file.type)
 
     def _without_files(self, text: bytes, place: _Place) -> bytes:
         clear = signed.clear_text(text)
@@ -201,6 +214,9 @@ class Contents:
         # The text stands for its files, unless another form of it may be shown in its place.
         for file in self.files[first:]:
             file.listed = place.in_alternative and not place.in_file
+        for part in mime.pasted(rest, self.limits):
+            if part.name and encodings.encoding_of(part) == "base64":
+                self._part(part, place.down(in_file=True))
         return rest
 
     def _found(self, name: str, data: bytes, place: _Place, type: str = _UNKNOWN) -> None:
@@ -267,7 +283,7 @@ class Contents:
         self.limits.count_text(len(text))
         if not is_html:
             text = self._without_files(text.encode(), place).decode()
-        self.texts.append(Text(place.message, is_html, text, None if place.in_file else text))
+        self._text(Text(place.message, is_html, text, None if place.in_file else text), place)
         for attachment in item.attachments:
             names = (outlook.LONG_NAME, outlook.SHORT_NAME, outlook.DISPLAY_NAME)
             name = headers.text(item.text(*names, of=attachment)[:1000])
@@ -299,10 +315,20 @@ def _why_no_document(part: Part, data: bytes, parent: str) -> str:
     if part.name or part.attached or data.startswith(b"%PDF-"):
         return ""
     if _is_in_text(part, parent):
-        return "it has no name, and is a picture or a style that the text uses"
+        return _IS_DECORATION
     if parent == "multipart/alternative" and part.type.startswith("text/"):
         return "it is another form of the email's text"
     return "" if data.strip() else "it is empty"
+
+
+def _is_also_text(part: Part, is_first: bool) -> bool:
+    """Some programs name the text, and Exchange makes a file of what follows an attachment."""
+    name = ".+" if is_first and not part.attached else r"ATT\d+"
+    return (
+        part.type in {"text/plain", "text/html"}
+        and len(part.body) < MIB
+        and bool(re.fullmatch(rf"(?i){name}\.(txt|html?)", part.name))
+    )
 
 
 def _is_in_text(part: Part, parent: str) -> bool:

@@ -19,6 +19,15 @@ _AUTOMATIC = {
     "X-Failed-Recipients": r"",
     "X-MS-Exchange-Message-Is-Ndr": r"",
 }
+# Exchange marks an out-of-office reply as it does mail that a rule passes on, so the subject tells.
+_BY_A_RULE = ("x-ms-exchange-inbox-rules-loop", "x-ms-exchange-generated-message-source")
+_OUT_OF_OFFICE = regex.compile(
+    r"(?i)(?:\[[^\]]*+\] ?)?(automatic reply|out of office(?: autoreply)?|automatische antwort"
+    r"|réponse automatique|respuesta automática|resposta automática|risposta automatica"
+    r"|automatisch antwoord|autosvar|automatiskt? svar|automaattinen vastaus"
+    r"|odpowiedź automatyczna|автоматический ответ|自动答复|自動回覆|自動応答"
+    r"|자동 회신)\s?[:\uff1a]"
+)
 
 
 def automatic(head: Headers) -> str | None:
@@ -27,6 +36,8 @@ def automatic(head: Headers) -> str | None:
         for value in head.all(name.lower()):
             if regex.match(rf'(?i)[\s"]*+(?:{sign})', value):
                 return f"{name}: {headers.text(value[:100].partition(';')[0])}"
+    if head.all(*_BY_A_RULE) and (away := _OUT_OF_OFFICE.match(head.subject)):
+        return f"Subject: {away[1]}"
     return None
 
 

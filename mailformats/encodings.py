@@ -48,7 +48,7 @@ def decoded(part: Part, limits: Limits) -> bytes:
     match encoding_of(part):
         case "base64":
             try:
-                return _base64(data, name, limits)
+                return from_base64(data, name, limits)
             except Fail as error:
                 raise cut_short(name) if part.unclosed else error from None
         case "quoted":
@@ -60,7 +60,7 @@ def decoded(part: Part, limits: Limits) -> bytes:
     return data
 
 
-def _base64(data: bytes, name: str, limits: Limits) -> bytes:
+def from_base64(data: bytes, name: str, limits: Limits) -> bytes:
     with suppress(binascii.Error):
         return binascii.a2b_base64(data.translate(None, _SPACE), strict_mode=True)
     if footer := _FOOTER.search(data):  # a list's or a gateway's, added as if the body were text
@@ -75,6 +75,12 @@ def _base64(data: bytes, name: str, limits: Limits) -> bytes:
         with suppress(binascii.Error):
             return b"".join(binascii.a2b_base64(run + b"==") for run in clean.split(b"=") if run)
     raise unreadable(f"{name!r} is not valid base64: the email is damaged or cut short")
+
+
+def unquoted_html(data: bytes) -> bytes:
+    """Undo quoted-printable that no header declares, which leaves no attribute a bare `=`."""
+    quoted = b'="' not in data and re.search(rb'\s(?:href|src|style|class)=3D"', data)
+    return binascii.a2b_qp(data) if quoted else data
 
 
 def without_extra_base64(data: bytes) -> bytes:
@@ -108,7 +114,7 @@ def blocks(text: bytes, limits: Limits) -> tuple[bytes, list[tuple[bytes, bytes]
             raise cut_short(name)
         block = text[start.end() : end.start()]
         if start[2]:
-            files.append((start[2], (_base64 if start[1] else _uudecode)(block, name, limits)))
+            files.append((start[2], (from_base64 if start[1] else _uudecode)(block, name, limits)))
         else:
             files.append(_binhex(block, limits))
         rest.append(text[at : start.start()])

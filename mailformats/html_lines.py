@@ -14,14 +14,14 @@ from mailformats.text import collapse
 
 OUTLOOK_RULE = "_" * 32
 
-_TOKEN = regex.compile(
+TOKEN = regex.compile(
     r"""(?isx) <!--.*?(?:-->|\Z) | <(script|style|title)\b.*?(?:</\1\s*+>|\Z) | <[!?][^>]*+>?
     | <(?P<closing>/?)(?P<tag>[a-z][^\s/>]*+)
       (?P<attributes>(?:[^>=]++|=\s*+"[^"]*+"|=\s*+'[^']*+'|=)*+)>?
     | (?P<text>.(?:[^<]++|<(?![a-z/!?]))*+)"""
 )
 # Not cells: Thunderbird writes a forward's headers as a table, with a row for each.
-_BREAKS = {"blockquote", "br", "div", "h1", "h2", "h3", "h4", "hr", "li", "p", "pre", "table", "tr"}
+BREAKS = {"blockquote", "br", "div", "h1", "h2", "h3", "h4", "hr", "li", "p", "pre", "table", "tr"}
 _CITES = regex.compile(r"""(?i)type\s*=\s*["']?cite|\b(gmail|protonmail|zmail)_quote|replbq""")
 _QUOTING_DIV = regex.compile(r"""(?i)yahoo_quoted|name\s*=\s*["']?quote\b|zmail_extra\b""")
 
@@ -50,11 +50,11 @@ def read(source: str, plain_quotes: bool) -> Iterator[Line]:
 
     def flush() -> Iterator[Line]:
         nonlocal words, spans, linked
-        if spans and ((text := collapse(_unescaped("".join(words)))) or linked):
+        if spans and ((text := collapse(unescaped("".join(words)))) or linked):
             yield Line(text, len(quotes), spans, linked, bool(quotes))
         words, spans, linked = [], [], False
 
-    for token in _TOKEN.finditer(source):
+    for token in TOKEN.finditer(source):
         tag, attributes = (token["tag"] or "").lower(), token["attributes"]
         if token["text"] and opened["pre"]:
             for row in regex.finditer(r"[^\n]+|\n", source, pos=token.start(), endpos=token.end()):
@@ -69,7 +69,7 @@ def read(source: str, plain_quotes: bool) -> Iterator[Line]:
             spans.append(token.span())
         elif tag in {"td", "th"}:
             words.append(" ")
-        elif tag in _BREAKS:
+        elif tag in BREAKS:
             yield from flush()
             if token["closing"]:
                 if quotes[-1:] == [(tag, opened[tag])]:
@@ -87,6 +87,6 @@ def read(source: str, plain_quotes: bool) -> Iterator[Line]:
     yield from flush()
 
 
-def _unescaped(text: str) -> str:
+def unescaped(text: str) -> str:
     # Python refuses to read a number of thousands of digits.
     return html.unescape(regex.sub(r"&#\d{10,}", "", text))

@@ -108,6 +108,13 @@ def children(part: Part, limits: Limits) -> Iterator[Part]:
         yield child(body[start:], unclosed=True)
 
 
+def pasted(text: bytes, limits: Limits) -> Iterator[Part]:
+    """The parts in what calls itself plain text, as when a script sends the wrong type."""
+    whole = Part(Headers([]), memoryview(text), None)
+    if next(_delimiters(whole), None):
+        yield from children(whole, limits)
+
+
 def _delimiters(part: Part) -> Iterator[re.Match[bytes]]:
     """Those of the declared boundary or, if there are none, of the one that the body uses."""
     declared = part.parameters.get("boundary", "").strip().encode()

@@ -11,17 +11,17 @@ REPLY_PREFIXES = "re|aw|antw|antwort|sv|r|rif|res|odp|ynt|vá|отв|απ|回复
 
 _LABELS = {
     "From": "from|von|de|da|van|från|fra|od|lähettäjä|feladó|kimden|от|от кого|发件人|寄件者"
-    "|差出人|送信元|보낸 사람|보낸사람",
+    "|από|de la|差出人|送信元|보낸 사람|보낸사람",
     "Date": "sent|date|gesendet|datum|envoyé|envoyé le|enviado|enviado el|enviada|enviada em"
     "|enviados|fecha|data|inviato|verzonden|skickat|sendt|dato|wysłano|odesláno|lähetetty"
     "|päivämäärä|elküldve|dátum|gönderildi|tarih|отправлено|дата|发送时间|日期|寄件日期|送信日時"
-    "|日付|보낸 날짜|날짜",
+    "|στάλθηκε|ημερομηνία|trimis|日付|보낸 날짜|날짜",
     "To": "to|an|à|a|pour|para|aan|till|til|do|komu|vastaanottaja|címzett|kime|кому|收件人|收件者"
-    "|宛先|받는 사람|받는사람",
+    "|προς|către|宛先|받는 사람|받는사람",
     "Cc": "cc|kopie|kopie \\(cc\\)|copie à|kopia|kopi|kopio|dw|копия|抄送|副本|참조",
     "Reply-To": "reply-to|reply to|antwort an|répondre à|responder a|rispondi a|antwoord aan",
     "Subject": "subject|betreff|objet|sujet|asunto|assunto|oggetto|onderwerp|ämne|emne|temat"
-    "|předmět|aihe|tárgy|konu|тема|主题|主旨|件名|제목",
+    "|θέμα|subiect|předmět|aihe|tárgy|konu|тема|主题|主旨|件名|제목",
 }
 _NAMES = list(_LABELS)
 _HEADER = regex.compile(
@@ -39,6 +39,7 @@ FORWARD_MARK = regex.compile(
     r"|转发的?邮件|転送されたメッセージ|転送メッセージ|전달된 메시지)"
     r"(?:(?: from| von|(?<=by)) .{1,150}-)?[-_= :\uff1a]*+"
 )
+GROUPWISE = r">>> [^>].{0,300}\d:\d\d.{0,10} >>>"
 # Outlook writes these above both.
 ORIGINAL_MARK = regex.compile(
     r"(?i)_{32}|[-_= ]*+(?:original[ -]?(?:message|nachricht)|ursprüngliche nachricht"
@@ -47,6 +48,8 @@ ORIGINAL_MARK = regex.compile(
     r"|oprindelig meddelelse|opprinnelig melding|(?:oryginalna wiadomość|wiadomość oryginalna)"
     r"|původní (?:zpráva|e-mail)|alkuperäinen viesti|исходное сообщение|原始邮件|邮件原件"
     r"|元のメッセージ|원본 메시지)[-_= :\uff1a]*+"
+    r"(?:(?<=-- ?)\p{L}+ ?:.*)?"  # Samsung's plain text runs on in the same line.
+    rf"|{GROUPWISE}"
 )
 WROTE = regex.compile(
     r"(?i)(?:\b(?:wrote|writes|schrieb|a écrit|escribió|escreveu|ha scritto|schreef|geschreven"

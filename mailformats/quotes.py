@@ -19,7 +19,7 @@ from mailformats.text import collapse
 Kind = Literal["forward", "reply", ""]
 
 _LONGEST_SIGN = 400
-_MARKS = regex.compile(r"(?!>From )(?: ?>)*+ ?")
+_MARKS = regex.compile(rf"(?!>From |{quote_words.GROUPWISE}$)(?: ?>)*+ ?")
 _PREFIX = regex.compile(
     r"(?i)(?:\[[^\]:]*+\]:?|\*+[^*]*+\*+|ext(?:ern\w*)?:|[\s\[])*+"
     rf"(?:({quote_words.FORWARD_PREFIXES})|{quote_words.REPLY_PREFIXES})"
@@ -111,6 +111,9 @@ def _classify(lines: list[Line], kind: Kind) -> tuple[set[int], list[Forward]]:
             # As with an attached forward, its headers are not part of its text.
             quoted.update(range(at, end) if kind or mark else ())
             within.append((inner, kind_of(head) if kind or mark else ""))
+        elif kind == "forward" and mark == "original" and (sender := _sender(lines[at])):
+            forwards.append(Forward(Headers([("From", sender)]), certain=True))
+            end = at + 1
         elif kind == "forward" and inner > depth:
             said = " ".join(line.text for line in lines[at:start])
             if senders := headers.addresses(said.replace(",", " ")) if "@" in said else []:
@@ -123,12 +126,20 @@ def _classify(lines: list[Line], kind: Kind) -> tuple[set[int], list[Forward]]:
         elif head or (kind == "reply" and (mark or _is_dated(lines[at:start]))):
             if head and not kind:  # It may be either, and quoted text is still read if need be.
                 forwards.append(Forward(head, certain=False))
-            end = _end_of_quote(lines, at + 1, depth)
+            # With nothing above the headers, the answer stands below the marked lines.
+            below = not at and head and end < len(lines) and lines[end].depth > depth
+            end = _end_of_quote(lines, *((end, depth + 1) if below else (at + 1, depth)))
             quoted.update(range(at, end))
         else:
             end = at + 1
         at = end
     return quoted, forwards
+
+
+def _sender(mark: Line) -> str:
+    """GroupWise and Samsung name the sender in the line of their mark, before any recipient."""
+    found = regex.match(r"(?:>>>|[^:]*+:)[^:<]*+<([^<>\s]+@[^<>\s]+)>", mark.text[:_LONGEST_SIGN])
+    return found[1] if found else ""
 
 
 def _are_bullets(lines: list[Line]) -> bool:

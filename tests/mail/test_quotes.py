@@ -237,3 +237,39 @@ def test_the_date_is_that_of_the_message_whose_links_they_are(subject, words, da
 )
 def test_a_date_that_cannot_be_read_is_none(date):
     assert read("a", "b", f"Date: {date}").date is None
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        f">>> {WHO} 10/5/2026 10:02 AM >>>\n",
+        f"-------- Original message --------From: {WHO} Date: 10/5/26 10:02 Subject: a ",
+    ],
+    ids=["GroupWise", "Samsung"],
+)
+def test_a_quote_under_a_mark_of_one_line(mark):
+    assert_divided(read("Re: a", f"{SAID}\n{mark}{EARLIER}"))
+    assert read("Fwd: a", f"{mark}{SAID}").header("from")[0] == ["clerk@north.example"]
+
+
+def test_an_answer_below_headers_and_marked_lines():
+    assert_divided(read("Re: a", f"-----Original Message-----\n{block()}\n{marked(EARLIER)}{SAID}"))
+
+
+@pytest.mark.parametrize("labels", ["Από Στάλθηκε Προς Θέμα", "De_la Trimis Către Subiect"])
+def test_a_quote_under_greek_or_romanian_headers(labels):
+    assert_divided(read("Re: a", f"{SAID}\n{block(labels)}\n{EARLIER}"))
+
+
+@pytest.mark.parametrize(
+    ("subject", "by_rule", "automatic"),
+    [
+        ("Automatic reply: a", True, "Subject: Automatic reply"),
+        ("[EXT] Automatische Antwort: a", True, "Subject: Automatische Antwort"),
+        ("FW: a", True, None),
+        ("Automatic reply: your filing", False, None),
+    ],
+)
+def test_exchange_is_away_only_by_its_header_and_its_subject(subject, by_rule, automatic):
+    more = "Auto-Submitted: auto-generated\n" + "X-MS-Exchange-Inbox-Rules-Loop: a@b\n" * by_rule
+    assert read(subject, "a", more).automatic == automatic
