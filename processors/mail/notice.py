@@ -7,8 +7,7 @@ from processors import patterns
 from processors.config.notice import NoticeRule, Parse
 from processors.mail.attachments import Attachment, choose
 from processors.mail.fields import extract
-from processors.mail.links import choose_links
-from processors.mail.links import link_identity as link_identity
+from processors.mail.links import choose_links, link_identity
 from processors.mail.message import Mail
 from processors.outputs import Parsed, PassedOver
 from processors.readable import Readable
