@@ -21,7 +21,7 @@ class OverdueRuns:
         self._last_reached = time.monotonic()
 
     async def sweep(self) -> None:
-        engine, overdue_after = self._engine, 2 * self._engine.options.sweep_seconds
+        engine, overdue_after = self._engine, self._engine.options.overdue_seconds
         await engine.db.execute("SELECT")
         if time.monotonic() - self._last_reached > overdue_after:
             # What was published while Postgres was out looks unsent until that is recorded.

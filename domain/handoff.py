@@ -31,6 +31,9 @@ ATTRIBUTES = (SOURCE_ATTRIBUTE, TEMPLATE_ATTRIBUTE, STATUS_ATTRIBUTE, ROOT_ATTRI
 AGAIN = "again"
 """A `StepState` status that says nothing: the workflow starts the step's activity anew."""
 
+OPEN_ACTIVITIES = 500
+"""Temporal stalls a workflow at 2,000, and slows down well before."""
+
 
 class PlannedStep(TypedDict):
     """Steps refer to each other by position, which keeps 25,000 edges within a payload."""

@@ -16,23 +16,24 @@ from service.books import open_books
 from service.engine import Engine, patiently
 from service.verdicts import Verdict
 from store import runs, steps
-from store.steps import Activity
+from store.steps import NO_ACTIVITY, Activity
 
 log = structlog.get_logger()
 
 
 async def advance(engine: Engine, run: Run, step: str, activity: Activity) -> Verdict | None:
     """None: the activity stays open, and its token will be told the result."""
-    if run.template.steps[step].launches_child:
-        if await _launch_child(engine, run, step, activity):
-            return None
-    elif claim := await steps.claim(engine.db, run, step, activity):
-        if not claim["held_for"]:
-            await send(
-                engine, run, step, claim["attempt"], claim["dispatched_at"], claim["outputs"]
-            )
+    if await _open_attempt(engine, run, step, activity):
         return None
     return await _resume(engine, run, step, activity)
+
+
+async def advance_without_activity(engine: Engine, run: Run, step: str, seconds: float) -> None:
+    """For a step that is overdue by `seconds`. Its activity finds the attempt, or its result."""
+    if await _open_attempt(engine, run, step, NO_ACTIVITY):
+        return
+    if await steps.take_unsent(engine.db, run.id, step, seconds):
+        await _resume(engine, run, step, NO_ACTIVITY)
 
 
 async def send(
@@ -66,6 +67,16 @@ async def send(
         engine.unrecorded_publishes.discard(key)
 
 
+async def _open_attempt(engine: Engine, run: Run, step: str, activity: Activity) -> bool:
+    """False if none is due."""
+    if run.template.steps[step].launches_child:
+        return await _launch_child(engine, run, step, activity)
+    claim = await steps.claim(engine.db, run, step, activity)
+    if claim and not claim["held_for"]:
+        await send(engine, run, step, claim["attempt"], claim["dispatched_at"], claim["outputs"])
+    return claim is not None
+
+
 async def _launch_child(engine: Engine, run: Run, step: str, activity: Activity) -> bool:
     async with open_books(engine, run) as books:
         claim = await steps.claim(books.tx, run, step, activity)
@@ -88,13 +99,13 @@ async def _launch_child(engine: Engine, run: Run, step: str, activity: Activity)
 async def _resume(engine: Engine, run: Run, step: str, activity: Activity) -> Verdict | None:
     # Under the lock, a result is either seen here or told to the new token.
     async with open_books(engine, run) as books:
-        await steps.adopt(books.tx, run, step, activity)
+        reconciler_sends = await steps.adopt(books.tx, run, step, activity)
         row = await steps.read(books.tx, run.id, step)
     if row is None:
         return Verdict("cancelled", "cancelled")
     status = row["status"] or "pending"
     if status == "running":
-        if not row["published_at"] and not row["held_for"]:
+        if not (row["published_at"] or row["held_for"] or reconciler_sends):
             await send(engine, run, step, row["attempt"], row["dispatched_at"])
         return None
     if status == "pending":

@@ -36,6 +36,11 @@ class Options:
     releases_per_second: float = 10
     retention_seconds: float | None = None
 
+    @property
+    def overdue_seconds(self) -> float:
+        """How long the engine can owe a run its next move before the reconciler steps in."""
+        return 2 * self.sweep_seconds
+
 
 class Engine:
     def __init__(

@@ -6,8 +6,10 @@ from uuid import UUID
 import structlog
 
 from domain.errors import NotFound
+from domain.handoff import OPEN_ACTIVITIES
 from domain.outcome import ENDED
 from domain.runs import Run, kept_steps
+from service import dispatching, tally
 from service.books import open_books
 from service.engine import Engine
 from service.temporal import Execution
@@ -36,10 +38,23 @@ async def recover(engine: Engine, run_id: UUID) -> None:
             log.info("starting a missing workflow", run=str(run_id))
             kept = kept_steps(run.template, await steps.statuses(engine.db, run_id))
             await engine.temporal.start(run, kept)
+            await _send_overdue_steps(engine, run)
     elif execution.status == "running":
+        if not execution.cancel_requested:
+            await _send_overdue_steps(engine, run)
         await _wake_stalled_steps(engine, run, execution)
     else:
         await _close_rows(engine, run, execution.status.replace("_", " "))
+
+
+async def _send_overdue_steps(engine: Engine, run: Run) -> None:
+    """Each task that Temporal loses costs its timeout, and one step can meet several in a row."""
+    rows, seconds = await steps.progress(engine.db, run.id), engine.options.overdue_seconds
+    for row in rows:
+        may_wait_for_a_place = row["status"] == "pending" and len(rows) > OPEN_ACTIVITIES
+        if row["seconds_overdue"] > seconds and not may_wait_for_a_place:
+            tally.overdue(run, row["id"])
+            await dispatching.advance_without_activity(engine, run, row["id"], seconds)
 
 
 async def _wake_stalled_steps(engine: Engine, run: Run, execution: Execution) -> None:
@@ -53,7 +68,7 @@ async def _wake_stalled_steps(engine: Engine, run: Run, execution: Execution) ->
             await engine.temporal.interrupt(run, step)
     for step, until in execution.backing_off.items():
         row = rows.get(step)
-        on_a_rung = row and row["status"] == "retrying" and not row["overdue"]
+        on_a_rung = row and row["status"] == "retrying" and not row["seconds_overdue"]
         if not on_a_rung and until > now + slack:
             log.info("waking a step that waits too long", run=str(run.id), step=step)
             await engine.temporal.nudge(run, step)

@@ -50,6 +50,7 @@ class Execution:
     status: str
     """`running`, or how it closed."""
     reset_at: datetime | None = None
+    cancel_requested: bool = False
     started: dict[str, datetime] = field(default_factory=dict)
     """When each step's activity was picked up, for those that are open."""
     backing_off: dict[str, datetime] = field(default_factory=dict)
@@ -207,6 +208,7 @@ class Temporal:
         execution = Execution(
             (found.status or WorkflowExecutionStatus.RUNNING).name.lower(),
             extras.last_reset_time.ToDatetime(UTC) if extras.HasField("last_reset_time") else None,
+            extras.cancel_requested,
         )
         for pending in found.raw_description.pending_activities:
             if pending.activity_type.name not in (handoff.STEP, handoff.ADMIT):

@@ -47,7 +47,7 @@ async def missed_deadlines(db: Sql, before: datetime, limit: int) -> list[Row]:
 
 
 async def take_overdue_runs(db: Sql, seconds: float, limit: int) -> list[UUID]:
-    """Runs owed something for that long, which no reconciler has looked at for as long."""
+    """Runs owed something for that long, which no reconciler has looked at for half as long."""
     rows = await db.fetch(
         """UPDATE run SET checked_at = now() WHERE id = ANY (ARRAY(
             SELECT id FROM run
@@ -57,7 +57,7 @@ async def take_overdue_runs(db: Sql, seconds: float, limit: int) -> list[UUID]:
                     UNION
                     SELECT id FROM run
                     WHERE closing AND ended_at < now() - make_interval(secs => $1)))
-                AND coalesce(checked_at, '-infinity') < now() - make_interval(secs => $1)
+                AND coalesce(checked_at, '-infinity') < now() - make_interval(secs => $1 / 2)
             ORDER BY checked_at NULLS FIRST, created_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED))
         RETURNING id""",
         *(seconds, limit),

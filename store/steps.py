@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from uuid import UUID
 
 from domain.runs import Run
@@ -18,6 +18,10 @@ _OUTPUTS = """SELECT coalesce(json_object_agg(id, output), '{}') FROM step
 class Activity:
     token: bytes
     started_at: datetime
+
+
+NO_ACTIVITY = Activity(b"", datetime.fromtimestamp(0, UTC))
+"""Holds an attempt that the reconciler sends. Any activity is later, and so can take it over."""
 
 
 async def claim(db: Sql, run: Run, step: str, activity: Activity) -> Row | None:
@@ -56,11 +60,15 @@ async def claim(db: Sql, run: Run, step: str, activity: Activity) -> Row | None:
     )
 
 
-async def adopt(tx: Sql, run: Run, step: str, activity: Activity) -> None:
-    """Take over the open attempt. If it is still unsent and its source is paused now, hold it."""
-    await tx.execute(
+async def adopt(tx: Sql, run: Run, step: str, activity: Activity) -> bool:
+    """Take over the open attempt. If it is still unsent and its source is paused now, hold it.
+
+    True if it was taken from the reconciler.
+    """
+    from_reconciler = await tx.fetchval(
         """UPDATE step SET token = $3, token_at = $4
-        WHERE run_id = $1 AND id = $2 AND status = 'running' AND token_at <= $4""",
+        WHERE run_id = $1 AND id = $2 AND status = 'running' AND token_at <= $4
+        RETURNING (SELECT token = '' AND token <> $3 FROM step WHERE run_id = $1 AND id = $2)""",
         *(run.id, step, activity.token, activity.started_at),
     )
     if not run.dry_run:
@@ -70,6 +78,21 @@ async def adopt(tx: Sql, run: Run, step: str, activity: Activity) -> None:
                 AND name = $3 AND paused""",
             *(run.id, step, run.source.name),
         )
+    return bool(from_reconciler)
+
+
+async def take_unsent(db: Sql, run_id: UUID, step: str, seconds: float) -> bool:
+    """Give the reconciler an open attempt that nobody has tried to send for that long."""
+    return bool(
+        await db.fetchval(
+            """UPDATE step SET token = $4, token_at = $5
+            WHERE run_id = $1 AND id = $2 AND status = 'running' AND published_at IS NULL
+                AND held_for IS NULL
+                AND greatest(due_at, token_at) < now() - make_interval(secs => $3)
+            RETURNING true""",
+            *(run_id, step, seconds, NO_ACTIVITY.token, NO_ACTIVITY.started_at),
+        )
+    )
 
 
 async def read(db: Sql, run_id: UUID, step: str) -> Row | None:
@@ -124,7 +147,8 @@ async def statuses(db: Sql, run_id: UUID) -> dict[str, str]:
 async def progress(db: Sql, run_id: UUID) -> list[Row]:
     return await db.fetch(
         """SELECT id, status, attempt, published_at, due_at, held_for, child_run_id, error,
-            status IN ('pending', 'retrying') AND due_at < now() AS overdue
+            CASE WHEN published_at IS NULL AND due_at < now()
+                THEN extract(epoch FROM now() - due_at)::float ELSE 0 END AS seconds_overdue
         FROM step WHERE run_id = $1 AND status IN ('pending', 'running', 'retrying')""",
         run_id,
     )

@@ -22,9 +22,6 @@ from domain.outcome import ENDED
 from workflows.payloads import why_unfit
 from workflows.progress import Progress
 
-OPEN_ACTIVITIES = 500
-"""Temporal stalls a workflow at 2,000, and slows down well before."""
-
 _SETTLED = ("succeeded", "detached", "halted", "failed", "cancelled", "skipped")
 
 
@@ -110,7 +107,7 @@ class Pipeline:
                 self._take_answer(self._answered.popleft())
             if self._status in ENDED or _cancelled():
                 return
-            while self._progress.ready and len(self._open) < OPEN_ACTIVITIES:
+            while self._progress.ready and len(self._open) < handoff.OPEN_ACTIVITIES:
                 self._open_step(self._progress.begin())
             if not self._open:
                 return

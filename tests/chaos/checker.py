@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from tests.chaos.load import SEES
+from tests.chaos.load import PLACES, SEES
 
 STALL_SECONDS = 30
 IN_HAND_SECONDS = 3
@@ -59,9 +59,15 @@ _OWED_EVENTS = """
     UNION ALL
     SELECT run_id::text, id, status FROM step WHERE status <> 'skipped'"""
 
-_MOMENTS = """
+# A run that queues under its source's limit is timed from when a place was free for it.
+_MOMENTS = f"""
     SELECT id, source, ARRAY(SELECT extract(epoch FROM at)::float FROM (
-        SELECT created_at UNION SELECT ended_at
+        SELECT greatest(created_at, (
+            SELECT ended_at FROM run ahead
+            WHERE run.source = 'limited' AND source = run.source AND created_at < run.created_at
+                AND ended_at > run.created_at
+            ORDER BY ended_at DESC OFFSET {PLACES - 1} LIMIT 1))
+        UNION SELECT ended_at
         UNION SELECT unnest(ARRAY[dispatched_at, finished_at]) FROM attempt
         WHERE run_id IN (SELECT id FROM run family
                          WHERE family.root_run_id = run.root_run_id AND family.lock_id = run.id)

@@ -31,6 +31,8 @@ ORDERS = [
     ({"b": "halt"}, "halted: restricted"),
 ]
 SOURCES = ("graph", "invoices", "limited", "court")
+PLACES = 5
+"""How many runs the source `limited` has at once."""
 DUPLICATE = "halted: duplicate"
 HEAVY_HTML = "".join(f"<p><font color={number}>" for number in range(5000))
 
@@ -77,7 +79,7 @@ async def prepare(engine, portal):
     config["record"] = {"key": "{n}"}
     for name in ("invoices", "limited"):
         await engine.source(mail, config | {"dedupe": {"key": ["n"]}}, name=name)
-    await engine.controls("limited", max_concurrent_runs=5, max_starts_per_minute=300)
+    await engine.controls("limited", max_concurrent_runs=PLACES, max_starts_per_minute=300)
     fetch = {"allowed_hosts": [portal.url.removeprefix("http://")], "single_use": True}
     parse = config["parse"] | {"links": {"include": "/one-time/"}}
     await engine.source(mail, config | {"parse": parse, "fetch": fetch}, name="court")
