@@ -8,7 +8,7 @@ from functools import partial
 from uuid import UUID
 
 from service.engine import CATCH_UP_SECONDS, Engine, several_at_once
-from service.recovery import recover
+from service.recovery import recover, send_overdue_steps
 from store import recovery
 
 RUNS_A_SWEEP = 1000
@@ -16,9 +16,12 @@ VISIBILITY_LAG = timedelta(minutes=2)
 
 
 class OverdueRuns:
+    """Two duties, so that a slow Temporal does not hold up the steps that need no word from it."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._last_reached = time.monotonic()
+        self._to_recover: dict[UUID, None] = {}
 
     async def sweep(self) -> None:
         engine, overdue_after = self._engine, self._engine.options.overdue_seconds
@@ -27,10 +30,16 @@ class OverdueRuns:
             # What was published while Postgres was out looks unsent until that is recorded.
             await asyncio.sleep(CATCH_UP_SECONDS)
         overdue = await recovery.take_overdue_runs(engine.db, overdue_after, RUNS_A_SWEEP)
+        under_way = [run["id"] for run in overdue if run["status"] == "running"]
         try:
-            await _recover(engine, overdue)
+            await several_at_once(under_way, partial(send_overdue_steps, engine))
         finally:
+            self._to_recover |= dict.fromkeys(run["id"] for run in overdue)
             self._last_reached = time.monotonic()
+
+    async def recover_workflows(self) -> None:
+        run_ids, self._to_recover = self._to_recover, {}
+        await _recover(self._engine, run_ids)
 
 
 async def sweep_workflows(engine: Engine) -> None:

@@ -25,6 +25,7 @@ async def run_bridge(engine: Engine) -> None:
     dead = Consumer(url, DEAD_LETTERS, partial(dead_letters.handle, engine, completions), 20)
     asking = Consumer(url, CHECK_INS, partial(check_ins.handle, engine), 100, declare_check_ins)
     lost = LostDispatches(engine, asking)
+    overdue = reconciler.OverdueRuns(engine)
     sweep = engine.options.sweep_seconds
     tick = sweep / 5
     duties: list[tuple[Duty, float]] = [
@@ -36,7 +37,8 @@ async def run_bridge(engine: Engine) -> None:
         (partial(controls.follow_accounts, engine), tick),
         (partial(controls.release_held_steps, engine), tick),
         (partial(bulks.work, engine), tick),
-        (reconciler.OverdueRuns(engine).sweep, sweep),
+        (overdue.sweep, sweep),
+        (overdue.recover_workflows, tick),
         (partial(reconciler.sweep_workflows, engine), sweep),
         (partial(dry_run_sweep.sweep, engine), sweep),
         (partial(recovery.forget_bridges, engine.db), 3600),

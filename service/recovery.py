@@ -9,7 +9,7 @@ from domain.errors import NotFound
 from domain.handoff import OPEN_ACTIVITIES
 from domain.outcome import ENDED
 from domain.runs import Run, kept_steps
-from service import dispatching, tally
+from service import dispatching, interventions, tally
 from service.books import open_books
 from service.engine import Engine
 from service.temporal import Execution
@@ -38,21 +38,24 @@ async def recover(engine: Engine, run_id: UUID) -> None:
             log.info("starting a missing workflow", run=str(run_id))
             kept = kept_steps(run.template, await steps.statuses(engine.db, run_id))
             await engine.temporal.start(run, kept)
-            await _send_overdue_steps(engine, run)
-    elif execution.status == "running":
-        if not execution.cancel_requested:
-            await _send_overdue_steps(engine, run)
-        await _wake_stalled_steps(engine, run, execution)
-    else:
+            await send_overdue_steps(engine, run_id)
+    elif execution.status != "running":
         await _close_rows(engine, run, execution.status.replace("_", " "))
+    elif execution.cancel_requested:
+        await interventions.cancel(engine, run_id, "temporal")
+    else:
+        if state["status"] == "queued":  # its first step waited until it was sure of a workflow
+            await send_overdue_steps(engine, run_id)
+        await _wake_stalled_steps(engine, run, execution)
 
 
-async def _send_overdue_steps(engine: Engine, run: Run) -> None:
+async def send_overdue_steps(engine: Engine, run_id: UUID) -> None:
     """Each task that Temporal loses costs its timeout, and one step can meet several in a row."""
-    rows, seconds = await steps.progress(engine.db, run.id), engine.options.overdue_seconds
+    rows, seconds = await steps.progress(engine.db, run_id), engine.options.overdue_seconds
     for row in rows:
         may_wait_for_a_place = row["status"] == "pending" and len(rows) > OPEN_ACTIVITIES
         if row["seconds_overdue"] > seconds and not may_wait_for_a_place:
+            run = await engine.catalog.run(run_id)
             tally.overdue(run, row["id"])
             await dispatching.advance_without_activity(engine, run, row["id"], seconds)
 

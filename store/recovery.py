@@ -46,9 +46,9 @@ async def missed_deadlines(db: Sql, before: datetime, limit: int) -> list[Row]:
     )
 
 
-async def take_overdue_runs(db: Sql, seconds: float, limit: int) -> list[UUID]:
+async def take_overdue_runs(db: Sql, seconds: float, limit: int) -> list[Row]:
     """Runs owed something for that long, which no reconciler has looked at for half as long."""
-    rows = await db.fetch(
+    return await db.fetch(
         """UPDATE run SET checked_at = now() WHERE id = ANY (ARRAY(
             SELECT id FROM run
             WHERE id = ANY (ARRAY(
@@ -59,10 +59,9 @@ async def take_overdue_runs(db: Sql, seconds: float, limit: int) -> list[UUID]:
                     WHERE closing AND ended_at < now() - make_interval(secs => $1)))
                 AND coalesce(checked_at, '-infinity') < now() - make_interval(secs => $1 / 2)
             ORDER BY checked_at NULLS FIRST, created_at LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED))
-        RETURNING id""",
+        RETURNING id, status""",
         *(seconds, limit),
     )
-    return [row["id"] for row in rows]
 
 
 async def mark_closed(db: Sql, run_id: UUID) -> None:

@@ -5,12 +5,12 @@ from uuid import UUID
 
 import pytest
 
+from bridge.reconciler import OverdueRuns
 from domain.handoff import OPEN_ACTIVITIES
 from service import dispatching
-from service.recovery import recover
 from store import steps
 from store.steps import NO_ACTIVITY, Activity
-from tests.support.engine import deployed
+from tests.support.engine import deployed, free_port
 from tests.support.waiting import eventually
 
 
@@ -49,7 +49,9 @@ async def an_hour_later(service, run):
         WHERE run_id = $1 AND published_at IS NULL""",
         run.id,
     )
-    await recover(service, run.id)
+    await service.db.execute("UPDATE run SET checked_at = NULL WHERE id = $1", run.id)
+    await (overdue := OverdueRuns(service)).sweep()
+    await overdue.recover_workflows()
 
 
 async def published(service, run):
@@ -110,3 +112,14 @@ async def test_a_pause_a_cancel_and_the_limit_on_open_steps_still_hold(engine, s
         await an_hour_later(service, run)
         assert await published(service, run) == []
     assert [bool(row["held_for"]) for row in await steps.progress(service.db, paused.id)] == [1, 1]
+    await engine.ended(str(cancelled.id), "cancelled")
+
+
+async def test_a_run_under_way_does_not_wait_for_temporal_to_answer(engine, service, puppet):
+    run = await started(service, puppet, {"a": "", "b": "a"})
+    await an_hour_later(service, run)
+    await puppet.succeed("a")
+    nowhere = f"127.0.0.1:{free_port()}"
+    await engine.serve("bridge", HEADRACE_TEMPORAL_ADDRESS=nowhere, HEADRACE_SWEEP_SECONDS="0.2")
+    await puppet.succeed("b")
+    await engine.ended(str(run.id), "completed")
