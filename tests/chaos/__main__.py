@@ -52,7 +52,7 @@ options = parser.parse_args()
 logging.getLogger("aiormq").setLevel(logging.CRITICAL)
 logs = Path(tempfile.mkdtemp(prefix="headrace-chaos-"))
 print(f"Logs are in {logs}, and stay there if anything breaks.")
-with tempfile.TemporaryDirectory() as data, started_servers(data) as servers:
+with tempfile.TemporaryDirectory() as data, started_servers(data, durable=True) as servers:
     if asyncio.run(main(servers, logs, options)):
         sys.exit(1)
 shutil.rmtree(logs)
