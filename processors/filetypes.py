@@ -67,6 +67,11 @@ _PROLOGUE = rb"(?:<\?xml[^>]*+>\s*+)?(?:<!--.*?-->\s*+)*+"
 _TAGS = rb"!doctype\s+html|html|head|body|script|meta|title|div|p|h[1-6]|form|table|iframe|br|a"
 _TAGS += rb"|frameset|embed"
 _WHOLE_PAGE = _TEXT_START + rb"(?i:<!doctype\s+html|<html)"
+# Some writers have such characters in the comment of a sound file, so a stream must show it too.
+_RECODED_PDF = (
+    rb"(?s)%PDF-\d\.\d\s++%[^\r\n\x80-\xff]*+(?:\xef\xbf\xbd|[\xc2\xc3][\x80-\xbf])"
+    rb".*?stream\r?\nx(?:\xef\xbf\xbd|\xc2\x9c|\xc3\x9a)"
+)
 _TEXTS = ("txt", "csv", "json", "xml", "html")
 # Types that share a signature are told apart by name; the first of each is the default.
 _SIGNATURES: list[tuple[bytes, tuple[str, ...]]] = [
@@ -153,8 +158,12 @@ def fault(data: Bytes, name: str = "", declared: str = UNKNOWN) -> str | None:
         # Other names are often put on formats that are not known here, such as .jpg on WebP.
         if actual == UNKNOWN and claim == "pdf" and data[:2] not in {_ZIP, _OLE[:2]}:
             return "claims to be pdf, but does not start as one"
+        if not regex.search(rb"[^\0]", data):
+            return "holds only zeros"
     if actual == "html" and claim in {"csv", "xml", "json"} and regex.match(_WHOLE_PAGE, data[:99]):
         return f"claims to be {claim}, but is html"
+    if actual == "pdf" and regex.match(_RECODED_PDF, data[: 8 * HEAD_BYTES]):
+        return "is garbled: its bytes were converted as if they were text"
     frame = "zip" if data[:4] == b"PK\x03\x04" else "ole" if data[:4] == _OLE else actual
     return None if damage.is_whole(data, frame) else f"is cut short: {damage.MISSING[frame]}"
 

@@ -20,8 +20,8 @@ from mailformats import charsets
 from processors import bounded, filetypes, web
 from processors.config.portal import Fetch
 from processors.damage import Bytes
-from processors.fetch import redirects
-from processors.fetch.answers import MAX_PAGE_BYTES, TEXT_TYPES, Answer
+from processors.fetch import excuses, json_files, redirects
+from processors.fetch.answers import MAX_PAGE_BYTES, TEXT_TYPES, Answer, is_document
 from processors.fetch.disposition import read_disposition
 from processors.fetch.page import read_page
 from processors.filenames import base_name, safe_name, split
@@ -32,7 +32,10 @@ _MAX_WRAPPERS = 3
 GZIP_ENCODINGS = {"gzip", "x-gzip"}
 _SCRIPT_SUFFIXES = {".php", ".asp", ".aspx", ".ashx", ".jsp", ".do", ".cgi", ".pl"}
 _BASE64_START = regex.compile(rb'(?:\xef\xbb\xbf)?\s*+"?(?:data:[^,]{0,200};base64,)?')
-_BASE64_PADDING = regex.compile(rb'\\[rn]|[\s\\"=]')
+_BASE64_PADDING = regex.compile(rb'\\[rn]|\\u003[dD]|[\s\\"=]')
+_ONE_PIXEL = regex.compile(rb"(?s)GIF8.a\x01\0\x01\0|\x89PNG.{8}IHDR\0\0\0\x01\0\0\0\x01")
+# A blank line in a server's script goes out before the file, and Office then calls it corrupt.
+_BLANKS_BEFORE_ZIP = regex.compile(rb"(?:\xef\xbb\xbf|\s)++(?=PK\x03\x04)")
 # No server words an error in one of these.
 _DOCUMENT_TEXT = regex.compile(r"message/rfc822|text/(calendar|vcard|tab-sep.*)|application/edi.*")
 
@@ -49,6 +52,8 @@ async def read_body(
     """Judge the body at `path`. `headers` have lower-case names, and values decoded as Latin-1."""
     answer = await asyncio.to_thread(judge, path, url, status, headers, config, name)
     await read_as_page(answer, config, source)
+    if is_document(answer, config) and excuses.is_nothing_else(answer):
+        answer.fault = "only says that the document is not there"
     if "refresh" in headers:
         answer.redirect = redirects.from_refresh(headers["refresh"]) or answer.redirect
     elif status == 202 and "location" in headers:
@@ -81,6 +86,8 @@ def judge(
     name = safe_name(base_name(name))
     encoded = headers.get("content-encoding", "").strip().lower() in GZIP_ENCODINGS
     name, broken = _unwrap(path, url, name, declared, encoded, config)
+    if not broken and "json" not in (config.expect.types or _offered_types(name, offered)):
+        name, broken = _unwrap_json(path, url, name, config)
     with _mapped(path) as data:
         media_type = filetypes.sniff(data, name, declared)
         answer = Answer(
@@ -95,6 +102,8 @@ def judge(
             path=path,
             retry_after=web.retry_after(headers.get("retry-after")),
         )
+        if _ONE_PIXEL.match(data[:24]):
+            answer.fault = "is a picture of one pixel"
         if answer.is_text:
             answer.text = decoded(answer, data[:MAX_PAGE_BYTES])
     return answer
@@ -165,6 +174,8 @@ def _unwrap(
             except (EOFError, zlib.error):
                 return name, "is cut short: its compressed data breaks off"
             name = name if encoded else regex.sub(r"(?i)(?<=.)\.gz$", "", name)
+        elif blanks := _BLANKS_BEFORE_ZIP.match(head):
+            _replace(path, _part(path, blanks.end(), path.stat().st_size), url, config)
         elif _is_base64(head) and not (
             name.lower().endswith(".txt") and "txt" in (wanted or ["txt"])
         ):
@@ -178,6 +189,23 @@ def _unwrap(
     return name, None
 
 
+def _offered_types(name: str, offered: bool) -> list[str]:
+    """A file that the portal offers is taken to be JSON, unless its name says otherwise."""
+    claimed = filetypes.claimed_type(name, "application/json")
+    return [filetypes.short_name(claimed)] if offered else []
+
+
+def _unwrap_json(path: Path, url: str, name: str, config: Fetch) -> tuple[str, str | None]:
+    with _mapped(path) as data:
+        # A picture that was not asked for may be the logo or the CAPTCHA of an error.
+        pictures = bool({"png", "jpg", "gif"} & {*(config.expect.types or [])})
+        inner = json_files.only_file(data, partial(_is_base64, pictures=pictures))
+    if not inner:
+        return name, None
+    _replace(path, _part(path, inner.start, inner.end), url, config)
+    return _unwrap(path, url, safe_name(base_name(inner.name or name)), "", False, config)
+
+
 def _replace(path: Path, chunks: Iterator[bytes], url: str, config: Fetch) -> None:
     inner = path.with_name(f"{path.name}.inner")
     with inner.open("wb") as file:
@@ -185,6 +213,11 @@ def _replace(path: Path, chunks: Iterator[bytes], url: str, config: Fetch) -> No
             check_size(file.tell() + len(chunk), url, config)
             file.write(chunk)
     inner.replace(path)
+
+
+def _part(path: Path, start: int, end: int) -> Iterator[bytes]:
+    with _mapped(path) as data:
+        yield from (data[at : min(at + _CHUNK, end)] for at in range(start, end, _CHUNK))
 
 
 def _inflated(path: Path) -> Iterator[bytes]:
@@ -204,11 +237,13 @@ def _inflated(path: Path) -> Iterator[bytes]:
         raise EOFError
 
 
-def _is_base64(head: bytes) -> bool:
+def _is_base64(head: bytes, *, pictures: bool = True) -> bool:
     """Whether this starts the base64 of a file of a known kind."""
-    text = _BASE64_PADDING.sub(b"", _BASE64_START.sub(b"", head, count=1))
+    text = _bare(_BASE64_START.sub(b"", head, count=1))
     with suppress(binascii.Error):
         inside = filetypes.sniff(_base64(text[: len(text) // 4 * 4]))
+        if inside in {"image/png", "image/jpeg", "image/gif"}:
+            return pictures
         return inside not in {filetypes.UNKNOWN, *TEXT_TYPES} - {"application/xml"}
     return False
 
@@ -217,12 +252,19 @@ def _from_base64(path: Path) -> Iterator[bytes]:
     with path.open("rb") as file:
         text = b""
         for number, chunk in enumerate(iter(partial(file.read, _CHUNK), b"")):
-            whole = chunk + file.read(1) if chunk.endswith(b"\\") else chunk
-            text += _BASE64_PADDING.sub(b"", whole if number else _BASE64_START.sub(b"", whole, 1))
+            whole = chunk
+            while b"\\" in whole[-5:] and len(whole) < _CHUNK + 99 and (more := file.read(1)):
+                whole += more  # the rest of an escape
+            text += _bare(whole if number else _BASE64_START.sub(b"", whole, 1))
             end = len(text) // 4 * 4
             yield _base64(text[:end])
             text = text[end:]
     yield _base64(text + b"=" * (-len(text) % 4))
+
+
+def _bare(text: bytes) -> bytes:
+    """Without line breaks, padding and JSON's escapes. .NET escapes `+`, and Gson `=`."""
+    return _BASE64_PADDING.sub(b"", regex.sub(rb"\\u002[bB]", b"+", text))
 
 
 def _base64(text: bytes) -> bytes:

@@ -8,24 +8,27 @@ from dataclasses import dataclass, field
 from http.cookiejar import DefaultCookiePolicy
 from itertools import count
 from pathlib import Path
+from string import punctuation
 from typing import Any
-from urllib.parse import unquote_to_bytes
+from urllib.parse import quote, unquote_to_bytes
 
 import httpx2
 
 from headrace_sdk import Fail, Retry
 from processors import web
 from processors.config.portal import Fetch
-from processors.fetch import answers, cookies
+from processors.fetch import answers, cookies, excuses
 from processors.fetch.answers import Answer
 from processors.fetch.bodies import GZIP_ENCODINGS, check_size, read_body
 from processors.fetch.hosts import Hosts, address
+from processors.fetch.redirects import Redirect
 from processors.redaction import shown
 
 MAX_REDIRECTS = 15
 MAX_REFRESH_SECONDS = 10
 """The longest that a page is watched until it refreshes. For more, the step is retried."""
 MAX_WAITED_SECONDS = 30
+POLL_SECONDS = 2
 _PUBLIC_HEADERS = {b"user-agent", b"origin", b"referer", b"content-type"}
 
 
@@ -125,14 +128,19 @@ class Client:
         stop_at: Callable[[str], bool] | None,
         route: Route | None,
     ) -> Answer:
-        first, waited = request.url, 0.0
+        first, waited, accepted = request.url, 0.0, False
+        posted: set[httpx2.URL] = set()
         self.hosts.check(first)
         for left in reversed(range(MAX_REDIRECTS + 1)):
             cookies.add(self.cookies, request)
             async with aclosing(await self._http.send(request, stream=True)) as response:
                 cookies.take(self.cookies, response)
-                onward = response.next_request or await self._read(response)
+                onward = self._redirected(response, posted) or await self._read(response)
             if isinstance(answer := onward, Answer):
+                # Asking the link again would start another job, which would not be ready either.
+                if accepted and not answer.redirect and excuses.is_pending(answer):
+                    answer.redirect = Redirect("", answer.retry_after or POLL_SECONDS)
+                accepted |= answer.status == 202
                 delay = _delay(answer) if route and left and not route.ends_at(answer) else None
                 if delay is None or (waited := waited + delay) > MAX_WAITED_SECONDS:
                     return answer
@@ -154,6 +162,21 @@ class Client:
                 for name in {name.lower() for name in given} - _PUBLIC_HEADERS:
                     request.headers.pop(name.decode(), None)
         raise Fail(f"{shown(str(first))} redirects more than {MAX_REDIRECTS} times", "limit")
+
+    def _redirected(
+        self, response: httpx2.Response, posted: set[httpx2.URL]
+    ) -> httpx2.Request | None:
+        """The request that an HTTP redirect asks for. `posted` collects where a body has gone."""
+        if not (onward := response.next_request):
+            return None
+        location = next(v for k, v in response.headers.raw if k.lower() == b"location")
+        if response.headers.encoding == "iso-8859-1":  # a browser keeps the bytes as they are
+            onward.url = response.url.join(quote(location, punctuation))
+        posted.add(response.url.copy_with(query=None, fragment=None))
+        # A 307 back to the login would have the same wrong password judged again.
+        if onward.method != "GET" and onward.url.copy_with(query=None, fragment=None) in posted:
+            return self._http.build_request("GET", onward.url, headers=self.headers)
+        return onward
 
     def _leaving(self, page: Answer, request: httpx2.Request) -> httpx2.Request:
         """The request that a page's own redirect makes."""

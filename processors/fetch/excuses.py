@@ -5,7 +5,7 @@ The words are English. In another language an answer is retried and then fails, 
 
 import regex
 
-from processors.fetch import answers
+from processors.fetch import answers, refusals
 from processors.fetch.answers import Answer
 
 _LENGTH = 3000
@@ -37,6 +37,16 @@ def is_pending(answer: Answer) -> bool:
 
 def is_outage(answer: Answer) -> bool:
     return _says(answer, _OUTAGE) and not _says(answer, _ASKS_FOR_SCRIPTS)
+
+
+def is_nothing_else(answer: Answer) -> bool:
+    """For a text of a type that is expected, where only its words tell it from the document."""
+    if not answer.is_text or answer.offered or len(answer.readable) > refusals.SHORT_PAGE:
+        return False
+    # A short record may say "pending" too, but it has a number or a date.
+    excuse = any(_says(answer, words) for words in (_NOT_READY, _OUTAGE, _SPENT))
+    plain = excuse and not regex.search(r"\d", answer.readable)
+    return plain or refusals.is_json_refusal(answer.text)
 
 
 def is_spent(answer: Answer) -> bool:

@@ -28,6 +28,7 @@ _JUMP = regex.compile(
 _TIMER = regex.compile(r",\s*+(\d{1,9})\s*+(?:\*\s*+(\d{1,9})\s*+)?\)")
 _ONLY_WRAPPING = regex.compile(
     r"""(?x) (?: [\s(){};,.$=] | (?<==)> | addEventListener \s*+ \( \s*+ @(?P<event>\d++)
+    | \balert \s*+ \( \s*+ @\d++
     | \b(?: window | document | function | setTimeout | onload | jQuery | ready | opener | null
     | false | event | e | javascript: ) )*+"""
 )

@@ -20,6 +20,7 @@ def seeds():
     named = b"attachment; filename=\"a b.pdf\"; filename*=UTF-8''%C3%BC.pdf\napplication/pdf\n9\n"
     dated = b"inline\ntext/csv; charset=latin1\nFri, 31 Dec 2027 23:59:59 GMT\n"
     bodies = [pdf("a"), gzip.compress(pdf("a")), base64.encodebytes(pdf("a")), b'{"error": 1}']
+    bodies.append(b'{"name": "a.pdf", "data": "%s"}' % base64.b64encode(pdf("a")))
     return [*(named + body for body in bodies), dated + b"a,b\n1,2", b"\n\n\n<?xml ?><a xmlns=''/>"]
 
 

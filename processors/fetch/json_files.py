@@ -1,0 +1,47 @@
+"""A file that an API sends as base64 inside a JSON answer."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import regex
+
+from processors import damage, filetypes
+from processors.damage import Bytes
+
+_MAX_STRINGS = 10_000
+_MAX_NAME_BYTES = 1000
+
+
+class Inner(NamedTuple):
+    start: int
+    end: int
+    """Where its base64 stands in the answer."""
+    name: str | None
+
+
+def only_file(data: Bytes, holds_file: Callable[[bytes], bool]) -> Inner | None:
+    """None if there are several, since taking one would lose the others.
+
+    The answer is scanned and not parsed, so that a large file never has to fit in memory.
+    """
+    if not regex.match(rb"(?:\xef\xbb\xbf)?\s*+[\[{]", data[:99]):
+        return None
+    strings = regex.finditer(rb'(?s)"(?:[^"\\]++|\\.)*+"?', data)
+    spans = [string.span() for string in islice(strings, _MAX_STRINGS)]
+    if len(spans) == _MAX_STRINGS or not damage.is_whole(data, "json"):
+        return None
+    files = [(a, b) for a, b in spans if holds_file(data[a : min(b, a + filetypes.HEAD_BYTES)])]
+    if len(files) != 1:
+        return None
+    names = filter(None, (_file_name(data[a:b]) for a, b in spans if b - a < _MAX_NAME_BYTES))
+    return Inner(*files[0], next(names, None))
+
+
+def _file_name(string: bytes) -> str | None:
+    with suppress(ValueError):
+        if filetypes.claimed_type(text := json.loads(string), "") in filetypes.MEDIA_TYPES.values():
+            return None if "/" in text else str(text)
+    return None
