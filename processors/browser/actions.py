@@ -52,6 +52,7 @@ class Performance:
         self._fetch = fetch
         self._pass = one
         self._saved = Saved(step, fetch.single_use)
+        self._saved.turn_to(one.link)
         self._on_page = True
         """False after a `goto` that gave a file: the actions meant for its page are passed over."""
 

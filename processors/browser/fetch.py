@@ -84,6 +84,7 @@ class _Browsing:
     async def perform(self, one: Pass) -> tuple[list[Answer], Halt | None]:
         """What the pass downloaded, and the halt that ended it early."""
         step, saved = self._step, Saved(self._step, self._fetch.single_use)
+        saved.turn_to(one.link)
         # Before any link's lock, or two steps could each hold what the other waits for.
         if self._login_actions and not self._account:
             self._account = await Account.open(step, "browser", self._login_actions.account)

@@ -57,6 +57,8 @@ class Answer(BaseModel):
     path: Path | None = Field(default=None, exclude=True)
     """The body, until it is in storage."""
     retry_after: float | None = Field(default=None, exclude=True)
+    borrowed: bool = Field(default=False, exclude=True)
+    """It was saved for an earlier notification, of which this one is no copy."""
 
     @property
     def ok(self) -> bool:

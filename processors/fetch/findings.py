@@ -28,7 +28,10 @@ class Findings:
             self.withhold(link, halt, answer)
             return
         self._documents.append(file.model_copy(update={"caption": self._caption(link)}))
-        if answer.spent:
+        if answer.borrowed:
+            why = f"not requested again, so the saved {answer.name} stands in; --refetch asks again"
+            self._pass_over(link, answer, why)
+        elif answer.spent:
             why = f"the link is spent, so {answer.name}, which it gave before, stands in"
             self._pass_over(link, answer, why)
 

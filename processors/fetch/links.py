@@ -70,6 +70,7 @@ class _Walk:
         self._visited.add(place)
         if len(self._visited) > MAX_REQUESTS:
             raise Fail(f"the notice leads to more than {MAX_REQUESTS} links", "limit")
+        self._saved.turn_to(link)
         config, depth = self._config, len(through)
         follow = config.follow[depth] if depth < len(config.follow) else None
         answer = await self._answer(url, identity, follow, through[-1] if through else None)

@@ -19,9 +19,11 @@ from pydantic import AwareDatetime, BaseModel, TypeAdapter
 from headrace_sdk import Blobs, Fail, Retry, Step
 from headrace_sdk.recordings import login_digest
 from processors import database, outputs
+from processors.config.notice import Parse
 from processors.config.portal import Fetch
 from processors.config.values import section
 from processors.fetch import bodies
+from processors.fetch.addresses import names_one_document
 from processors.fetch.answers import MAX_PAGE_BYTES, Answer
 from processors.fetch.holding import open_holding
 from processors.outputs import Parsed
@@ -58,7 +60,7 @@ async def _durable_blobs() -> AsyncIterator[Blobs]:
 
 class Saved:
     """An ordinary link's answers serve only this notification. A single-use link's also serve its
-    copies, and any later notification that finds the link spent."""
+    copies, and later notifications if the link names one document or turns out to be spent."""
 
     def __init__(self, step: Step, single_use: bool) -> None:
         self.step = step
@@ -66,6 +68,7 @@ class Saved:
         self._spends = single_use and step.dry_run and step.dry_run_options.spend_links
         self._patient_until = time.monotonic() + step.timeout_seconds / 2
         self._asker = None
+        self._may_borrow = False
         if parsed := outputs.optional(step, "parse", Parsed):
             self._asker = _Asker(
                 root_run_id=step.lineage.root_run_id,
@@ -73,6 +76,12 @@ class Saved:
                 digest=parsed.digest,
                 date=parsed.date or step.dispatched_at,
             )
+
+    def turn_to(self, link: str | None) -> None:
+        """Name the notification's link that the following addresses are reached from."""
+        links = section(self.step.config, "parse", Parse).links
+        named = link and ((links and links.identity) or names_one_document(link))
+        self._may_borrow = bool(named) and not self.step.replay_options.refetch
 
     @property
     def may_ask(self) -> bool:
@@ -98,10 +107,12 @@ class Saved:
             await self._require_nothing_held()
 
     async def get(self, identity: str) -> list[Answer] | None:
-        """What was saved for this notification, or for a copy of it."""
+        """What was saved for this notification, or for another that may share its answers."""
         await self._require_nothing_held()  # it may be this link's answer
         kept, claimable_until = await self._load(identity)
         own = self._first([a for a in kept if self._is_own(a.asked_by, claimable_until)])
+        if not own and self._may_borrow:
+            own = [answer.model_copy(update={"borrowed": True}) for answer in self._first(kept)]
         if own and self._single_use and not self.step.dry_run:
             # Retention keeps the row for as long as it keeps the last run that used it.
             async with database.transaction(self.step) as db:

@@ -56,7 +56,9 @@ class SavedLink:
         self.kept = await self.saved.get(f"document {self.identity}") or []
         if not any(map(self.is_document, self.kept)):
             self.kept += await self.saved.get(f"answer {self.whole}") or []
-        best = self.best(self.kept) or next(filter(self.halts, self.kept), None)
+        # A seal or a fee may have been lifted since an earlier notification.
+        halts = (answer for answer in self.kept if self.halts(answer) and not answer.borrowed)
+        best = self.best(self.kept) or next(halts, None)
         if not best or self.is_document(best) or self.is_index(best) or self.halts(best):
             return best
         # A browser can try any page with a link on it, even a notice of an outage.

@@ -13,7 +13,7 @@ from processors import bounded, outputs, pages, patterns, values
 from processors.config.login import Session
 from processors.config.portal import Fetch
 from processors.config.values import section
-from processors.fetch import answers, refusals
+from processors.fetch import answers, excuses, refusals
 from processors.fetch.accounts import Account
 from processors.fetch.answers import Answer
 from processors.fetch.client import Client, open_client
@@ -26,8 +26,11 @@ from processors.outputs import Fetched, Parsed
 YOUNG_SECONDS = 120
 """No portal ends a session this soon, so one that has not worked by then never began."""
 
-Ending = Literal["certain", "possible"]
-"""A 403 may mean that the session has ended, or that this one document is not for us."""
+Ending = Literal["certain", "possible", "unexplained"]
+"""A 403 may mean that the session has ended, or that this one document is not for us. An answer
+that explains nothing is worth one login, but is no reason to think that a password was wrong."""
+_ENDED_STATUSES = {401, 419, 440}
+"""The last two are Laravel's and IIS's."""
 
 
 async def fetch_in_session(step: Step) -> Fetched:
@@ -127,7 +130,7 @@ class _Visitor:
     async def _ending(self, answer: Answer) -> Ending | None:
         """Whether this answer came because the session is over."""
         signs = self._config.expired
-        if answer.status == 401 or (signs and answers.shows(answer, signs)):
+        if answer.status in _ENDED_STATUSES or (signs and answers.shows(answer, signs)):
             return "certain"
         if signs or answers.by_rules(answer, self._fetch):
             return None
@@ -137,7 +140,17 @@ class _Visitor:
             return None
         if refusals.says_ended(answer.readable) or await self._points_to_login(answer):
             return "certain"
-        return "possible" if answer.status == 403 else None
+        if answer.status == 403:
+            return "possible"
+        return "unexplained" if self._is_unexplained(answer) else None
+
+    def _is_unexplained(self, answer: Answer) -> bool:
+        """Or a session that ends in unknown words would be used for ever."""
+        route = self._client.route
+        # A single-use link's answer must be saved before the link is asked again.
+        if not route or route.ends_at(answer) or self._fetch.single_use or not answer.is_text:
+            return False
+        return not (excuses.is_pending(answer) or excuses.is_outage(answer))
 
     async def _points_to_login(self, answer: Answer) -> bool:
         """A login page that a script draws, or a short page that leads there and nowhere else."""
@@ -161,6 +174,8 @@ class _Visitor:
                 return True
             state = shared or self._state
             if state.evidence != "proof":
+                if ending == "unexplained":
+                    return False
                 young = time.time() - state.logged_in_at < YOUNG_SECONDS
                 if young and ending == "possible" and state.evidence == "cookie":
                     return False

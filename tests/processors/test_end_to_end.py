@@ -157,7 +157,9 @@ async def test_a_secret_and_a_cookie_are_written_nowhere(engine, portal):
 
     def tell(request):
         session = request.cookie("SESSION") or ""
-        return Reply.page(f"Told {secret} {cookie} {session}", cookie=f"PLANTED={cookie}")
+        # A page that needs a browser fails its run at once, where another would be retried.
+        words = f"Told {secret} {cookie} {session}. Turn on JavaScript.<script></script>"
+        return Reply.page(words, cookie=f"PLANTED={cookie}")
 
     portal.routes = {"GET /private/tell": tell, **portal.routes}
     plain = linked(portal, headers={"X-Key": {"$secret": PASSWORD}})

@@ -24,8 +24,8 @@ def serve(portal, path, *replies):
     portal.routes[f"GET {path}"] = lambda _: replies[min(portal.hits(path), len(replies)) - 1]
 
 
-def mail(portal, when="3 Nov 2026 09:00", words="New order"):
-    return notice(f"{words}: {portal.url}/latest?t=4821", Date=f"{when} +0000")
+def mail(portal, when="3 Nov 2026 09:00", words="New order", query=""):
+    return notice(f"{words}: {portal.url}/latest{query}", Date=f"{when} +0000")
 
 
 async def stored(pipeline):
@@ -87,6 +87,34 @@ async def test_a_later_notification_that_finds_the_link_spent_gets_the_saved_doc
     later = await pipeline.run(config, mail(portal, "9 Nov 2026 09:00"))
     assert await stored(pipeline) == ["a.pdf"]
     assert "the link is spent" in later.context["fetch"]["passed_over"][0]["why"]
+
+
+@pytest.mark.parametrize(
+    ("first", "token", "identity"),
+    [(A, "1", {}), (INDEX, "1", {}), (A, "2", {"identity": r"id=(\d+)"})],
+    ids=["a file", "an index", "a fresh token"],
+)
+async def test_a_link_that_names_one_document_is_not_requested_by_a_later_notification(
+    pipeline, portal, first, token, identity
+):
+    serve(portal, "/latest", first, B)
+    config = linked(portal, single_use=True, follow=FOLLOW)
+    config["parse"]["links"] |= identity
+    await pipeline.run(config, mail(portal, query="?id=7&t=1"))
+    asked = len(portal.requests)
+    later = await pipeline.run(config, mail(portal, "9 Nov 2026 09:00", query=f"?id=7&t={token}"))
+    assert ({*await stored(pipeline)}, len(portal.requests)) == ({"a.pdf"}, asked)
+    assert "--refetch" in later.context["fetch"]["passed_over"][0]["why"]
+    await pipeline.replay(later, keep=False, refetch=True)
+    assert "b.pdf" in await stored(pipeline)
+
+
+async def test_a_later_notification_asks_again_for_what_was_sealed(pipeline, portal):
+    serve(portal, "/latest", Reply.page("Sealed"), A)
+    config = linked(portal, single_use=True, responses=[{"body": "Sealed", "halt": "restricted"}])
+    await pipeline.run(config, mail(portal, query="?id=7"))
+    await pipeline.run(config, mail(portal, "9 Nov 2026 09:00", query="?id=7"))
+    assert await stored(pipeline) == ["a.pdf"]
 
 
 @pytest.mark.parametrize("single_use", [False, True])
