@@ -15,7 +15,7 @@ SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_opti
 # The service's packages have names that a user's project may well have too.
 PACKAGES = (
     *("activities", "api", "bridge", "broker", "cli", "domain"),
-    *("intake", "migrations", "processors", "service", "store", "workflows"),
+    *("intake", "mailformats", "migrations", "processors", "service", "store", "workflows"),
 )
 
 
