@@ -12,8 +12,12 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+import pytest
+
 from tests.support.engine import ok
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 SHORT = "--phases=fuzzing --max-examples=4 --seed=1"
 CHECKS = (

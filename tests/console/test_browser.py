@@ -11,6 +11,8 @@ from tests.processors.pipeline import example, example_notice, linked, notice
 from tests.support.engine import ok, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.async_api").expect
 expect.set_options(timeout=30_000)
 

@@ -2,12 +2,16 @@
 
 from functools import partial
 
+import pytest
+
 from cli import halts
 from store.database import Database
 from tests.console.visitor import rows, words
 from tests.processors.pipeline import PLAIN, notice
 from tests.support.engine import ok
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 SEALED = {"name": "<b>Exhibit 2</b>", "type": "text/html", "why": "restricted"}
 LOGO = {"name": "logo.png", "type": "image/png", "why": "it is shown in the text"}

@@ -25,6 +25,7 @@ async def test_a_plain_amqp_client_completes_a_run(engine, puppet):
         "config": {"greeting": "hello"},
         "input": {"n": 1},
         "context": {"a": {"x": 1}},
+        "producers": {"a": puppet.name},
         "lineage": {"root_run_id": run["id"], "replay_of": None, "parent_run_id": None},
         "dry_run": False,
         "storage_prefix": "",

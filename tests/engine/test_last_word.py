@@ -20,7 +20,7 @@ from service.verdicts import try_again
 from tests.support.waiting import eventually
 from workflows.pipeline import Pipeline
 
-pytestmark = pytest.mark.filterwarnings("ignore:Cannot find activity to cancel")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Cannot find activity to cancel")]
 
 
 @pytest.fixture

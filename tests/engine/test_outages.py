@@ -3,10 +3,13 @@
 import asyncio
 
 import httpx2
+import pytest
 
 from tests.support.engine import ok, step_of
 from tests.support.relay import Relay
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 async def down(engine):

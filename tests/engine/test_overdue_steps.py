@@ -13,6 +13,8 @@ from store.steps import NO_ACTIVITY, Activity
 from tests.support.engine import deployed, free_port
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 async def with_api(servers, tmp_path_factory):

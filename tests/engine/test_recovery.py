@@ -13,6 +13,8 @@ from tests.support.engine import deployed, ok, statuses, step_of, unique
 from tests.support.waiting import eventually
 from workflows.pipeline import Pipeline
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 async def with_api(servers, tmp_path_factory):

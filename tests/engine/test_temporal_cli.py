@@ -7,6 +7,8 @@ import pytest
 from tests.support.engine import ok, statuses, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 async def temporal(engine, verb, *arguments):
     done = await engine.temporal_cli("workflow", verb, *arguments)

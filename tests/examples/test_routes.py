@@ -16,6 +16,8 @@ from tests.support.engine import ok, statuses, step_of
 from tests.support.servers import install_program
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ROUTES = Path(__file__).parents[2] / "examples/routes"
 ORDER = json.dumps({"order": "A-17", "items": {"paper": 3, "toner": 1}})
 

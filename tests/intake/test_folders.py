@@ -9,6 +9,8 @@ from domain import limits
 from tests.support.engine import ok
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("kind", ["plain", "tls", "old"])
 async def test_files_of_any_name_are_taken_and_left_where_they_are(office, ftp, kind):

@@ -8,6 +8,8 @@ from tests.intake.outside import PASSWORD, mail
 from tests.support.engine import ok, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 async def sender_and_source(office, **match):
     domain = f"{unique('court')}.example"

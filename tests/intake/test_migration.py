@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 from itertools import count
 
+import pytest
 from aio_pika import Message
 
 from broker.forwarder import Forwarder, properties_of
@@ -12,6 +13,8 @@ from headrace_sdk import Fail, Worker
 from tests.intake.outside import mail
 from tests.support.engine import ok, unique
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 worker = Worker()
 

@@ -18,6 +18,8 @@ from tests.manual.pages import ROOT, blocks, lines, read
 from tests.proving.stock import copy_example
 from tests.support.commands import Commands
 
+pytestmark = pytest.mark.slow
+
 ONBOARDING = "docs/onboarding.md"
 load = YAML(typ="safe").load
 

@@ -21,6 +21,8 @@ from tests.processors.pipeline import example, example_notice, notice
 from tests.support.engine import deployed, ok, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 MANUAL = (Path(__file__).parents[2] / "docs/production.md").read_text()
 PREFIX, PASSWORD = unique("test").replace("-", "_"), unique("password")
 

@@ -21,6 +21,8 @@ from tests.support.commands import Commands
 from tests.support.engine import deployed, free_port, ok, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 API_KEY, WRONG = "key-51c0de77aa", "wrong-9f3e7d21"
 SERVERS = ("postgres", "rabbitmq", "temporal")
 

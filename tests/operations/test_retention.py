@@ -13,6 +13,8 @@ from store import blob_uses, runs
 from tests.support.engine import deployed, ok, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 KEPT = 30 * DAY
 

@@ -9,7 +9,7 @@ import pytest
 from demo.portal import SECRETS, Reply, pdf
 from tests.processors.pipeline import example, linked, notice
 
-pytestmark = pytest.mark.usefixtures("chromium")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("chromium")]
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ from tests.processors.pipeline import EXAMPLES, example, example_notice, linked,
 from tests.support.engine import deployed, ok, statuses, step_of, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ONE_OF_EACH = [
     ("freight-forwarder", "forwarded"),
     ("acme-statements", "statement"),

@@ -11,6 +11,8 @@ from tests.processors.pipeline import PLAIN, linked, notice
 from tests.proving.stock import stock_deployment
 from tests.support.engine import ok, unique
 
+pytestmark = pytest.mark.slow
+
 A, B = pdf("a"), pdf("b")
 
 

@@ -2,11 +2,15 @@ import io
 import random
 import zipfile
 
+import pytest
+
 from demo.portal import Reply, pdf
 from headrace_sdk.testing import Harness
 from processors.worker import worker
 from tests.processors.pipeline import Pipeline, linked, notice
 from tests.processors.s3 import BUCKET, s3_server
+
+pytestmark = pytest.mark.slow
 
 
 async def test_documents_packages_and_scratch_files_are_kept_in_s3(pipeline, portal, monkeypatch):

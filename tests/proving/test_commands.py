@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.engine import ok, unique
 
+pytestmark = pytest.mark.slow
+
 GOOD = "expected: {status: completed, record_key: K-1, document_count: 1}\n"
 
 

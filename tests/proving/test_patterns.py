@@ -8,6 +8,8 @@ from tests.proving.stock import copy_example, settled_snapshot
 from tests.support.engine import ok, unique
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 OWN_TABLES = {"run", "run_context", "step", "attempt", "dry_run", "evidence"}
 
 
@@ -19,6 +21,11 @@ async def swept(prover):
         return not await prover.engine.sql("SELECT FROM run WHERE dry_run")
 
     await eventually(gone)
+
+
+async def without_accounts(engine):
+    """A portal counts a dry run's login like any other, so its account must remember it."""
+    return {row for row in await settled_snapshot(engine) if row[0] != "portal_account"}
 
 
 @pytest.mark.parametrize("example", ["district-court", "acme-statements", "globex-invoices"])
@@ -35,11 +42,11 @@ async def test_a_dry_run_changes_only_its_own_records_and_leaves_only_proof(
         other.unlink()
     await cli("apply", folder)
     await swept(prover)
-    before = await settled_snapshot(engine)
+    before = await without_accounts(engine)
 
     [receipt] = (await cli.json("dry-run", name))["receipts"]
 
-    during = await settled_snapshot(engine)
+    during = await without_accounts(engine)
     assert receipt["proof"]
     assert portal.requests
     assert portal.acknowledged == []
@@ -55,7 +62,7 @@ async def test_a_dry_run_changes_only_its_own_records_and_leaves_only_proof(
 
     await swept(prover)
 
-    assert [place for place, _ in await settled_snapshot(engine) ^ before] == ["evidence"]
+    assert [place for place, _ in await without_accounts(engine) ^ before] == ["evidence"]
     assert (await engine.api.get(f"/v1/dry-runs/{receipt['id']}")).status_code == 404
     assert (await cli.json("promote", name))["basis"] == "proof"
 

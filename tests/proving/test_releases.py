@@ -6,6 +6,8 @@ from tests.proving.conftest import WRONG, Prover
 from tests.proving.stock import copy_example, settled_snapshot, stock_deployment
 from tests.support.engine import ok, unique
 
+pytestmark = pytest.mark.slow
+
 REPORTER = [{"id": "a", "processor": "proving.report"}]
 
 

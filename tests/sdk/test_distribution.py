@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import headrace_sdk
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 
