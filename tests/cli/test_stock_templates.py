@@ -1,5 +1,12 @@
+import asyncio
+import json
+import subprocess
+
+import pytest
+
 from processors.templates import stock_templates
 from tests.support.engine import ok
+from tests.support.released import released_headrace
 
 
 async def test_saving_the_stock_templates_leaves_an_edited_one_alone(deployment):
@@ -13,3 +20,14 @@ async def test_saving_the_stock_templates_leaves_an_edited_one_alone(deployment)
         assert "was left alone" in printed
     latest = ok(await deployment.api.get(f"/v1/templates/{edited['name']}"))
     assert (latest["version"], latest["document"]["retry"]) == (1, ["1m"])
+
+
+@pytest.mark.slow
+async def test_the_first_releases_stock_templates_get_new_versions(deployment):
+    await deployment.serve("api")
+    command = [*released_headrace(), "apply", "--stock"]
+    await asyncio.to_thread(subprocess.run, command, env=deployment.env, check=True)
+
+    results = json.loads((await deployment.cli("apply", "--stock", "--json")).stdout)
+
+    assert {(result["result"], result["version"]) for result in results} == {("saved", 2)}

@@ -4,9 +4,11 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
+from domain.template import Template
 from headrace_sdk import Fail
 from processors.config.login import Browser
 from processors.config.values import section
+from processors.templates import RELEASED_DIGESTS
 from processors.worker import worker
 from tests.processors.pipeline import PLAIN, TEMPLATES
 
@@ -23,6 +25,11 @@ def test_the_worker_serves_every_step_of_every_template_in_dry_runs_too():
         Draft202012Validator.check_schema(template["config_schema"])
         assert faults(template["name"]) == []
         assert all(worker.processors[step["processor"]].dry_run for step in template["steps"])
+
+
+def test_a_later_release_could_tell_each_stock_template_from_a_users_edit():
+    digests = {Template.build(template, 1, {}).digest for template in TEMPLATES.values()}
+    assert digests - RELEASED_DIGESTS == set()
 
 
 @pytest.mark.parametrize(
