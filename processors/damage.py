@@ -116,8 +116,9 @@ def _tiff(data: Bytes) -> bool:
         start = entry + 8 if count * width <= 4 else number("I", entry + 8)
         return number(code, start + (count - 1) * width)
 
-    page, steps = number("I", 4), 0
-    while page and steps < _MAX_STEPS:
+    page, steps, seen = number("I", 4), 0, {0}
+    while page not in seen and steps < _MAX_STEPS:  # pages can point at each other in a ring
+        seen.add(page)
         entries = range(page + 2, page + 2 + 12 * number("H", page), 12)
         # The offsets and the sizes of its strips or its tiles.
         places = [entry for entry in entries if number("H", entry) in {273, 279, 324, 325}]
