@@ -3,7 +3,7 @@
 import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 from urllib.parse import parse_qsl, urlencode
@@ -116,7 +116,9 @@ async def acquire(
             await pool.expire_connections()  # the others lead to the same server
         raise
     finally:
-        await pool.release(connection)
+        # It is reset first, and dropped if that fails. The block's own result stands.
+        with suppress(*_SERVER_FAULTS, asyncpg.PostgresError, asyncpg.InterfaceError):
+            await pool.release(connection)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from cli.settings import Settings
 from domain.errors import Unavailable
-from headrace_sdk import Worker
+from headrace_sdk import Worker, postgres
 from headrace_sdk.testing import Harness
 from migrations.runner import MigrationError, migrate
 from processors import database
@@ -182,3 +182,13 @@ def test_a_parameter_that_cannot_be_honoured_is_named_with_the_settings(paramete
 async def test_any_other_bad_parameter_is_named_at_the_start(url, parameter):
     with pytest.raises(MigrationError, match=f"{parameter.partition('=')[0]}.*DATABASE_URL"):
         await migrate(f"{url}?{parameter}")
+
+
+async def test_a_connection_that_is_cut_as_it_goes_back_to_the_pool_fails_nothing(database_url):
+    async def cut(connection):
+        await connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    async with postgres.create_pool(database_url, 1, reset=cut) as pool:
+        for number in (1, 2):
+            async with postgres.acquire(pool) as connection:
+                assert await connection.fetchval("SELECT $1::int", number) == number
