@@ -79,7 +79,7 @@ async def measure(engine, portal, hung):
 
     await bystander.sample()
     times = {"Nothing": await bystander.sample()}
-    times["A mail that no memory can parse"] = await bystander.sample_beside(
+    times["A mail that passes the parser's memory limit"] = await bystander.sample_beside(
         heavy, notice(HEAVY_HTML, html=True)
     )
     times["A mail that kills its worker"] = await bystander.sample_beside(fatal, notice())
