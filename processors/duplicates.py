@@ -3,7 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from headrace_sdk import Fail, Halt, Retry, Step
 from headrace_sdk.messages import Json
@@ -14,10 +14,8 @@ from processors.config.notice import Parse
 from processors.config.values import section
 from processors.database import Connection
 from processors.mail.links import link_identity
-from processors.outputs import Duplicate, Parsed
+from processors.outputs import SAME_SENDING, Duplicate, Parsed
 from processors.parse import sent_at
-
-SAME_SENDING = timedelta(hours=1)
 
 
 class Duplicates:

@@ -1,11 +1,15 @@
 """What the stock steps hand to each other, and how a step finds it in its context."""
 
 import json
+from datetime import timedelta
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError, model_validator
 
 from headrace_sdk import Fail, Step
+
+SAME_SENDING = timedelta(hours=1)
+"""Mails with the same words are copies only if they are dated this close together."""
 
 PRODUCERS = {
     "parse": {"email.parse"},

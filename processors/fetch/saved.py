@@ -26,11 +26,10 @@ from processors.fetch import bodies
 from processors.fetch.addresses import names_one_document
 from processors.fetch.answers import MAX_PAGE_BYTES, Answer
 from processors.fetch.holding import open_holding
-from processors.outputs import Parsed
+from processors.outputs import SAME_SENDING, Parsed
 from processors.redaction import shown
 
-# Two notifications count as copies if they are dated this close together.
-SAME_WORDS_WITHIN = timedelta(hours=1)
+# Mails with other words share a one-time link's answer if they are dated this close together.
 OTHER_WORDS_WITHIN = timedelta(minutes=1)
 MAX_NOTIFICATIONS = 20
 """For how many notifications, the latest, one link's answers are kept."""
@@ -205,7 +204,7 @@ class Saved:
                     THEN saved_at + $4::interval
                 END FROM saved_download saved WHERE source = $1 AND key = $2
                 """,
-                *(*self._row(identity), self.step.lineage.root_run_id, SAME_WORDS_WITHIN),
+                *(*self._row(identity), self.step.lineage.root_run_id, SAME_SENDING),
             )
         if row is None:
             return [], None
@@ -220,7 +219,7 @@ class Saved:
         if other is None:
             # What was downloaded after a notification was sent cannot be too old for it.
             return claimable_until is not None and me.date <= claimable_until
-        within = SAME_WORDS_WITHIN if other.digest == me.digest else OTHER_WORDS_WITHIN
+        within = SAME_SENDING if other.digest == me.digest else OTHER_WORDS_WITHIN
         close = other.date is not None and abs(other.date - me.date) <= within
         return close or other.root_run_id == me.root_run_id
 
